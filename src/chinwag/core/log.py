@@ -1,0 +1,77 @@
+"""The entries of a session's log."""
+
+import time
+import uuid
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from chinwag.core.model import Json
+
+Kind = Literal["message", "overheard", "started", "summary", "undo", "erased"]
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex[:16]
+
+
+class Speaker(BaseModel, frozen=True):
+    id: str  # with its platform: `slack:U123`
+    name: str
+
+
+class Entry(BaseModel, frozen=True):
+    """One line of the log, which only grows, erasure aside.
+
+    `overheard` is a message kept as context, which asks for no answer. `started` marks a writing tool that is
+    about to run. A `summary` stands for the log's first `covers` entries. An `undo` takes the entries that it
+    names out of the context. `erased` keeps the position of an entry that was removed.
+    """
+
+    id: str = Field(default_factory=new_id)
+    kind: Kind = "message"
+    turn: str = ""
+    message: Json = {}
+    """In OpenAI form."""
+    at: float = Field(default_factory=time.time)
+    speaker: Speaker | None = None
+    platform_id: str | None = None
+    """The chat message that this came from, with its platform, workspace and channel."""
+    attached: list[Json] = []
+    """Content parts from the message's files, which follow its text in the prompt."""
+    from_bot: bool = False
+    model: str | None = None
+    tokens: int = 0
+    """The size of the context up to and with this answer, as the provider counted it."""
+    covers: int = 0
+    undoes: list[str] = []
+    untrusted: bool = False
+    """Set on a summary of text from a tool, a file or a bot."""
+
+    @property
+    def role(self) -> str:
+        return str(self.message.get("role", ""))
+
+    @property
+    def text(self) -> str:
+        """The message's own words, without its files."""
+        return text_of(self.message.get("content"))
+
+    @property
+    def tool_calls(self) -> list[Json]:
+        return self.message.get("tool_calls") or []
+
+    @property
+    def is_question(self) -> bool:
+        return self.kind == "message" and self.role == "user"
+
+    @property
+    def may_hold_instructions(self) -> bool:
+        """Whether the text came from a tool, a file or a bot, rather than from a person or the model."""
+        return self.untrusted or self.from_bot or bool(self.attached) or self.role == "tool"
+
+
+def text_of(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if part.get("type") == "text")
+    return content or ""

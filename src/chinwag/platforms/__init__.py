@@ -1,0 +1,1 @@
+"""Slack and Discord, and the reply writer that they share."""

@@ -1,0 +1,1 @@
+"""The gateway and the worker: where the other folders are wired together."""

@@ -1,0 +1,163 @@
+"""The one owner of Redis connections, key names and scripts."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from importlib.resources import files
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, Redis, Sentinel
+from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import ExponentialBackoff
+from redis.commands.core import AsyncScript
+
+from chinwag.core.errors import ConfigError, LeaseLostError, StoreError
+
+FORMAT = 1
+CONNECTIONS = 32
+SCRIPTS = files("chinwag.store") / "lua"
+
+
+class Store:
+    """Commands are retried for about half a minute, so every one of them must be safe to run twice."""
+
+    def __init__(self, redis: Redis, prefix: str) -> None:
+        self.redis: Any = redis  # redis-py types each reply as "awaitable or not"
+        self._tag = f"{{{prefix}}}"
+        self._scripts: dict[str, AsyncScript] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, url: str, prefix: str = "chinwag") -> AsyncIterator["Store"]:
+        async with _client(url, retries=0) as probe:
+            await cls(probe, prefix)._check_format(url)
+        async with _client(url, retries=60) as redis:
+            yield cls(redis, prefix)
+
+    def key(self, *parts: str) -> str:
+        return f"{self._tag}:v{FORMAT}:{':'.join(parts)}"
+
+    async def run(self, script: str, *args: str | bytes | float) -> Any:
+        """Run `lua/<script>.lua`. It names its keys as `P .. 'name'`; the hash tag keeps them on one node."""
+        if script not in self._scripts:
+            self._scripts[script] = self.redis.register_script(_source(script))
+        with store_errors():
+            return await self._scripts[script]([self.key()], args)
+
+    async def warnings(self) -> list[str]:
+        """Server settings that can lose our data, each with its fix."""
+        info = await self.redis.info()
+        found = []
+        if info.get("maxmemory") and info.get("maxmemory_policy", "noeviction") != "noeviction":
+            found.append(
+                f"Redis evicts keys when it is full (maxmemory-policy {info['maxmemory_policy']}), which can lose "
+                "conversations or double replies. Set maxmemory-policy to noeviction."
+            )
+        if not info.get("aof_enabled"):
+            found.append(
+                "Redis keeps no append-only file, so a restart loses everything since its last snapshot, if it takes "
+                "any. Set appendonly to yes."
+            )
+        return found
+
+    async def _check_format(self, url: str) -> None:
+        address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
+        key = f"{self._tag}:format"
+        try:
+            async with asyncio.timeout(10):
+                while (stored := await self._read_when_loaded(key)) == "":
+                    await asyncio.sleep(0.2)
+                if stored is None:
+                    with store_errors():
+                        await self.redis.set(key, FORMAT, nx=True)
+        except exceptions.AuthenticationError:
+            raise ConfigError(
+                f"Redis at {address} refused the password. Give REDIS_URL as redis://:PASSWORD@HOST:PORT."
+            ) from None
+        except (exceptions.RedisError, OSError) as error:
+            raise ConfigError(
+                f"Cannot reach Redis at {address} ({str(error) or 'no answer'}). Start it, or correct REDIS_URL."
+            ) from None
+        if stored and int(stored) > FORMAT:
+            raise ConfigError(
+                f"The data in Redis has format {stored}, and this Chinwag knows only format {FORMAT}. "
+                "Nothing was changed. Upgrade Chinwag."
+            )
+
+    async def _read_when_loaded(self, key: str) -> Any:
+        try:
+            return await self.redis.get(key)
+        except exceptions.BusyLoadingError:
+            return ""
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    """Turn redis-py's errors into ours."""
+    try:
+        yield
+    except exceptions.OutOfMemoryError:
+        raise StoreError("Redis is full. An operator must raise its maxmemory, or set retention_days.") from None
+    except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError) as error:
+        raise StoreError("Redis cannot be reached. Try again in a moment.") from error
+    except exceptions.ResponseError as error:
+        if str(error).startswith("FENCED"):
+            raise LeaseLostError from None
+        raise
+
+
+def _source(script: str) -> str:
+    """A script's text, after the files that its `-- uses NAME` lines name."""
+    text = (SCRIPTS / f"{script}.lua").read_text(encoding="utf-8")
+    used = [line.split()[-1] for line in text.splitlines() if line.startswith("-- uses ")]
+    return "\n".join(["local P = KEYS[1]", *((SCRIPTS / f"{name}.lua").read_text("utf-8") for name in used), text])
+
+
+def _client(url: str, retries: int) -> Redis:
+    options: dict[str, Any] = {
+        "decode_responses": True,
+        "socket_timeout": 5,
+        "socket_connect_timeout": 3,
+        "socket_keepalive": True,
+        "retry": Retry(ExponentialBackoff(cap=0.5, base=0.02), retries),
+        "retry_on_error": [exceptions.ReadOnlyError],
+    }
+    try:
+        if "+sentinel" in urlsplit(url).scheme:
+            return _sentinel_client(url, options)
+        settings: dict[str, Any] = dict(parse_url(url))
+    except ValueError:
+        raise ConfigError(
+            "REDIS_URL is not a Redis address. Write it as redis://HOST:PORT, rediss://HOST:PORT for TLS, "
+            "unix:///PATH, or redis+sentinel://HOST:PORT,HOST:PORT/NAME."
+        ) from None
+    # Either option would change the shape of replies.
+    settings = {name: value for name, value in settings.items() if name not in ("protocol", "legacy_responses")}
+    return Redis.from_pool(BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **settings | options))
+
+
+def _sentinel_client(url: str, options: dict[str, Any]) -> Redis:
+    from redis.asyncio.sentinel import SentinelConnectionPool
+
+    class WaitingPool(SentinelConnectionPool, BlockingConnectionPool):
+        """The Sentinel pool alone raises when every connection is in use."""
+
+    parts = urlsplit(url)
+    name, _, database = parts.path.strip("/").partition("/")
+    hosts = [urlsplit(f"//{host}") for host in parts.netloc.rpartition("@")[2].split(",")]
+    if not name:
+        raise ValueError("no service name")
+    query: dict[str, Any] = dict(parse_url(f"redis://?{parts.query}"))
+    tls = {key: value for key, value in query.items() if key.startswith("ssl_")}
+    tls |= {"ssl": True} if parts.scheme.startswith("rediss") else {}
+    sentinel = Sentinel(  # type: ignore[no-untyped-call]
+        [(host.hostname, host.port or 26379) for host in hosts],
+        sentinel_kwargs={"password": query.get("sentinel_password"), "socket_timeout": 1, "retry": None, **tls},
+    )
+    login = {"username": unquote(parts.username or "") or None, "password": unquote(parts.password or "") or None}
+    pool = {"connection_pool_class": WaitingPool, "max_connections": CONNECTIONS, "timeout": None}
+    client: Redis = sentinel.master_for(name, db=int(database or 0), **pool, **login, **tls, **options)
+    return client

@@ -1,0 +1,1 @@
+"""The tool registry, MCP clients and the built-in tools."""

@@ -1,0 +1,54 @@
+"""Small things that many tests need."""
+
+import asyncio
+import inspect
+import shutil
+import socket
+import subprocess
+import time
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+async def until(condition, timeout=30):
+    """Wait for `condition()`, which may be async, to be true, and give its value."""
+    deadline = time.monotonic() + timeout
+    while True:
+        value = condition()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"not within {timeout} s: {inspect.getsource(condition).strip()}"
+        await asyncio.sleep(0.02)
+
+
+class RedisServer:
+    """A real server of the test's own, which keeps its data in `folder` across `kill` and `start`."""
+
+    def __init__(self, folder, *options):
+        self.folder, self.options, self.port = folder, options, free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+
+    def start(self):
+        binary = shutil.which("valkey-server") or shutil.which("redis-server")
+        settings = ["--bind", "127.0.0.1", "--port", str(self.port), "--appendonly", "yes", "--save", ""]
+        self.process = subprocess.Popen([binary, *settings, *self.options], cwd=self.folder, stdout=subprocess.DEVNULL)
+        while self.process.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                    return self
+            time.sleep(0.01)
+        raise AssertionError("Redis did not start")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
