@@ -1,7 +1,12 @@
 """Settings, as plain pydantic models that any folder may read."""
 
-from pydantic import Field, PositiveFloat
+from pathlib import Path
+from typing import Self
 
+from pydantic import AliasChoices, Field, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from chinwag.config import loading
 from chinwag.config.base import ConfigError, Id, Section
 from chinwag.config.environment import Environment
 from chinwag.config.llm import LLMConfig
@@ -19,7 +24,10 @@ class Config(Section):
     """Further agents, by name."""
     channels: dict[Id, ChannelConfig] = Field(default_factory=dict)
     """Settings for single channels, by id."""
-    mcp_servers: dict[str, MCPServerConfig] = Field(default_factory=dict)
+    mcp_servers: dict[str, MCPServerConfig] = Field(
+        default_factory=dict, validation_alias=AliasChoices("mcp_servers", "mcpServers")
+    )
+    """MCP servers, by name. A block pasted from another client as `mcpServers` works too."""
     web: WebConfig = Field(default_factory=WebConfig)
     access: AccessConfig = Field(default_factory=AccessConfig)
     limits: Limits = Field(default_factory=Limits)
@@ -33,4 +41,41 @@ class Config(Section):
     """Sessions idle for this long are deleted. Without it they are kept."""
     key_prefix: str = Field("chinwag", pattern=r"^[\w.-]+$")
     """Starts every Redis key, so that installations can share a server."""
-    env: Environment = Field(default_factory=Environment, exclude=True)
+    env: SkipJsonSchema[Environment] = Field(default_factory=Environment, exclude=True)
+    notices: SkipJsonSchema[list[str]] = Field(default_factory=list, exclude=True)
+    """What `load` chose by itself, for the operator to read."""
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> Self:
+        """Read `.env` into the environment, then the settings file, which is optional unless it is named."""
+        return loading.load(cls, path)
+
+    @field_validator("agent")
+    @classmethod
+    def _find_skills(cls, agent: AgentConfig, info: ValidationInfo) -> AgentConfig:
+        folder = (info.context or {}).get("folder", Path())
+        return agent.model_copy(update={"skills": [folder / path.expanduser() for path in agent.skills]})
+
+    @field_validator("agents")
+    @classmethod
+    def _name_agents(cls, agents: dict[str, AgentConfig], info: ValidationInfo) -> dict[str, AgentConfig]:
+        return {name: cls._find_skills(agent, info).model_copy(update={"name": name}) for name, agent in agents.items()}
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        if self.agent.name in self.agents:
+            raise ValueError(f"agents.{self.agent.name} has the name of the main agent. Rename one of the two.")
+        agents = {self.agent.name: self.agent} | self.agents
+        for channel, settings in self.channels.items():
+            if settings.agent and settings.agent not in agents:
+                raise ValueError(
+                    f"channels.{channel}.agent names an unknown agent, {settings.agent}. "
+                    f"Add it to agents, or use one of: {', '.join(agents)}."
+                )
+        models = [each.model for each in (self.llm, *self.llm.models)]
+        for name, agent in agents.items():
+            if agent.model and agent.model not in models:
+                raise ValueError(
+                    f"The agent {name} uses a model that is not listed, {agent.model}. Add it to llm.models."
+                )
+        return self

@@ -1,0 +1,3 @@
+from chinwag.cli.main import main
+
+main(prog_name="chinwag")

@@ -1,0 +1,62 @@
+"""What every command starts with: the settings, an event loop and a model."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from chinwag.config import Config
+
+
+def _remember_path(ctx: click.Context, _: click.Parameter, path: str | None) -> None:
+    if path:
+        ctx.meta["config_path"] = path
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False),
+    expose_value=False,
+    callback=_remember_path,
+    help="The settings file. Default: CHINWAG_CONFIG, else config.yaml if there is one.",
+)
+
+
+def load_config() -> Config:
+    """The settings that `--config` names, before or after the command's name."""
+    from chinwag.config import Config
+
+    return Config.load(click.get_current_context().meta.get("config_path"))
+
+
+def run(work: Coroutine[Any, Any, None]) -> None:
+    """Run `work` to its end. SIGTERM cancels it, until it sets a handler of its own."""
+    import asyncio
+
+    import uvloop
+
+    async def until_terminated() -> None:
+        task = asyncio.ensure_future(work)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    uvloop.run(until_terminated())
+
+
+@asynccontextmanager
+async def with_model(config: Config) -> AsyncIterator[Config]:
+    """The same settings, with the small local model running if they name no other."""
+    if config.llm.model:
+        yield config
+        return
+    from chinwag.llm.local import local_model
+
+    async with local_model() as llm:
+        yield config.model_copy(update={"llm": llm})
