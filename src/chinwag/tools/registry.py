@@ -1,16 +1,16 @@
 """The tools on offer, by name."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, overload
 
 from chinwag.config.tools import WebConfig
 from chinwag.core.errors import ToolError
 from chinwag.core.model import Json
 from chinwag.core.tools import Tool
+from chinwag.tools.recall import recall
+from chinwag.tools.web import Search, is_made_up, search_tool, web_fetch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Search = Callable[[str], Awaitable[list[Json]]]
-"""Gives the `title`, `url` and `snippet` of each result for a query."""
 
 
 class ToolRegistry:
@@ -21,8 +21,16 @@ class ToolRegistry:
 
     @classmethod
     def with_builtins(cls, web: WebConfig | None = None, search: Search | None = None) -> "ToolRegistry":
-        """`recall`, `web_fetch` unless `web` turns it off, and `web_search` if there is a `search`."""
-        return cls()
+        """`recall`, `web_fetch` unless `web` turns it off, and `web_search` if there is a `search`.
+
+        This makes their schemas, so call it once. `ToolRegistry([*builtins, *others])` is cheap enough for each turn.
+        """
+        registry = cls([Tool.from_function(recall, read_only=True)])
+        if web is None or web.fetch:
+            registry.add(Tool.from_function(web_fetch, read_only=True, needs_approval=is_made_up))
+        if search:
+            registry.add(search_tool(search))
+        return registry
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools.values())
