@@ -1,6 +1,5 @@
 """The `chinwag` command. Every module that it loads for `--help` imports what is heavy inside its functions."""
 
-import os
 import pkgutil
 import signal
 import sys
@@ -8,7 +7,7 @@ from typing import Any
 
 import click
 
-from chinwag.cli.startup import config_option, load_config
+from chinwag.cli.startup import config_option, load_config, program
 
 COMMANDS = {
     "chat": "chinwag.cli.chat:chat",
@@ -59,5 +58,5 @@ def main(ctx: click.Context) -> None:
         return
     serving = load_config().env.has_platform
     if not serving:
-        click.secho(CONNECT_STEPS.format(program=os.environ.get("CHINWAG_PROGRAM", "chinwag")), err=True, dim=True)
+        click.secho(CONNECT_STEPS.format(program=program()), err=True, dim=True)
     ctx.invoke(pkgutil.resolve_name(COMMANDS["serve" if serving else "chat"]))

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
     from chinwag.config import Config
+
+T = TypeVar("T")
+
+
+def program() -> str:
+    """How this person starts Chinwag, for advice that they can paste."""
+    return os.environ.get("CHINWAG_PROGRAM", "chinwag")
 
 
 def _remember_path(ctx: click.Context, _: click.Parameter, path: str | None) -> None:
@@ -34,20 +42,19 @@ def load_config() -> Config:
     return Config.load(click.get_current_context().meta.get("config_path"))
 
 
-def run(work: Coroutine[Any, Any, None]) -> None:
+def run(work: Coroutine[Any, Any, T]) -> T | None:
     """Run `work` to its end. SIGTERM cancels it, until it sets a handler of its own."""
     import asyncio
 
     import uvloop
 
-    async def until_terminated() -> None:
+    async def until_terminated() -> T | None:
         task = asyncio.ensure_future(work)
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         await asyncio.wait([task])
-        if not task.cancelled():
-            task.result()
+        return None if task.cancelled() else task.result()
 
-    uvloop.run(until_terminated())
+    return uvloop.run(until_terminated())
 
 
 @asynccontextmanager
@@ -58,5 +65,5 @@ async def with_model(config: Config) -> AsyncIterator[Config]:
         return
     from chinwag.llm.local import local_model
 
-    async with local_model() as llm:
+    async with local_model(config.env.chinwag_local_model) as llm:
         yield config.model_copy(update={"llm": llm})

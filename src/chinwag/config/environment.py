@@ -66,6 +66,8 @@ class Environment(Section):
     """The least severe log lines to write."""
     chinwag_model: str | None = None
     """The model to use, instead of `llm.model`."""
+    chinwag_local_model: Literal["135M", "360M", "1.7B"] = "360M"
+    """The size of the SmolLM2 that answers when no model is configured."""
     chinwag_config: Path | None = None
     """The settings file, instead of `config.yaml` in the working directory."""
     chinwag_data_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Field(

@@ -98,8 +98,8 @@ def _suggest(kind: type[Section], keys: Keys) -> str:
         return "This one is an environment variable, so it goes in .env."
     if close := get_close_matches(keys[-1].lower(), siblings, n=1, cutoff=0.7):
         return f"Did you mean {close[0]}?"
-    if elsewhere := [each for each in known if each[-1] == keys[-1]]:
-        return f"Did you mean {'.'.join(min(elsewhere, key=len))}? Check the indentation."
+    if elsewhere := sorted((each for each in known if each[-1] == keys[-1]), key=len):
+        return f"Did you mean {'.'.join(elsewhere[0])}? Check the indentation."
     return f"The keys here are {', '.join(siblings)}."
 
 
