@@ -39,6 +39,10 @@ class NotStreamingError(ChinwagError):
     """A stream was ended while none was open."""
 
 
+class UnknownSessionError(ChinwagError):
+    """It was never stored, or it has been erased."""
+
+
 class StoreError(ChinwagError):
     """Redis is unreachable or full."""
 

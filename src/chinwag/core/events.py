@@ -97,7 +97,7 @@ class Decision(_Item, frozen=True):
 
     kind: Literal["decision"] = "decision"
     approval: str
-    outcome: Literal["approved", "denied", "expired"]
+    outcome: Literal["approved", "denied", "expired", "stopped"]  # `stopped` is for every call that waits
 
 
 class ScheduledRun(_Item, frozen=True):

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.experimental.arguments_schema import generate_arguments_schema
@@ -72,7 +72,7 @@ class Tool:
                 result = await asyncio.to_thread(function, *args, **kwargs)
             return result if isinstance(result, str) else to_json(result, fallback=str).decode()
 
-        parameters = TypeAdapter(function).json_schema(schema_generator=_ShortSchema)
+        parameters = TypeAdapter[Any](cast(Any, function)).json_schema(schema_generator=_ShortSchema)
         parameters.pop("additionalProperties", None)
         asks = needs_approval or (lambda _: not read_only)
         return cls(function.__name__, inspect.getdoc(function) or "", parameters, run, read_only, asks)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from importlib.resources import files
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -14,7 +14,9 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 from redis.commands.core import AsyncScript
 
+from chinwag.config import Config
 from chinwag.core.errors import ConfigError, LeaseLostError, StoreError
+from chinwag.store.embedded import embedded_redis
 
 FORMAT = 1
 CONNECTIONS = 32
@@ -36,6 +38,15 @@ class Store:
             await cls(probe, prefix)._check_format(url)
         async with _client(url, retries=60) as redis:
             yield cls(redis, prefix)
+
+    @classmethod
+    @asynccontextmanager
+    async def from_config(cls, config: Config) -> AsyncIterator["Store"]:
+        """Open `REDIS_URL`, or else the embedded server."""
+        url = config.env.redis_url
+        server = nullcontext(url.get_secret_value()) if url else embedded_redis(config.env.chinwag_data_dir)
+        async with server as address, cls.open(address, config.key_prefix) as store:
+            yield store
 
     def key(self, *parts: str) -> str:
         return f"{self._tag}:v{FORMAT}:{':'.join(parts)}"
