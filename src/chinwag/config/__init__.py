@@ -72,9 +72,9 @@ class Config(Section):
                     f"channels.{channel}.agent names an unknown agent, {settings.agent}. "
                     f"Add it to agents, or use one of: {', '.join(agents)}."
                 )
-        models = [each.model for each in (self.llm, *self.llm.models)]
+        models = [each.name for each in (self.llm, *self.llm.models)]
         for name, agent in agents.items():
-            if agent.model and agent.model not in models:
+            if agent.model and not any(f"/{model}".endswith(f"/{agent.model}") for model in models):
                 raise ValueError(
                     f"The agent {name} uses a model that is not listed, {agent.model}. Add it to llm.models."
                 )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
 from pydantic_core import ErrorDetails
 
 from chinwag.config.base import ConfigError, Section
@@ -23,7 +24,7 @@ DEFAULT_MODELS = {
     "DEEPSEEK_API_KEY": "deepseek/deepseek-flash",
     "XAI_API_KEY": "xai/grok-4.3",
     "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
-    "OPENROUTER_API_KEY": "openrouter/openai/gpt-5.4-mini",
+    "OPENROUTER_API_KEY": "openrouter/deepseek/deepseek-v4-flash",
 }
 MOST_PROBLEMS = 10
 
@@ -53,7 +54,7 @@ def _with_model(llm: dict[str, Any], env: Environment, notices: list[str], docum
         provider = llm.get("provider") or str(llm.get("model") or env.chinwag_model).partition("/")[0]
         if "/" in env.chinwag_model and not env.chinwag_model.startswith(f"{provider}/"):
             # One provider's key and address must not go to another.
-            llm = {key: value for key, value in llm.items() if key not in {"provider", *ModelConfig.model_fields}}
+            llm = {key: value for key, value in llm.items() if key not in ModelConfig.model_fields}
         return llm | {"model": env.chinwag_model}
     if llm.get("model"):
         return llm
@@ -88,15 +89,16 @@ def _explain(kind: type[Section], keys: Keys, problem: ErrorDetails) -> str:
 
 
 def _suggest(kind: type[Section], keys: Keys) -> str:
+    keys = (to_snake(keys[0]), *keys[1:-1], to_snake(keys[-1]))[: len(keys)]
     known = list(_settings(kind, ()))
     siblings = [
         each[-1]
         for each in known
         if len(each) == len(keys) and all(a in ("*", b) for a, b in zip(each[:-1], keys, strict=False))
     ]
-    if keys[-1].lower() in Environment.model_fields or f"{keys[0]}_{keys[-1]}" in Environment.model_fields:
+    if keys[-1] in Environment.model_fields or f"{keys[0]}_{keys[-1]}" in Environment.model_fields:
         return "This one is an environment variable, so it goes in .env."
-    if close := get_close_matches(keys[-1].lower(), siblings, n=1, cutoff=0.7):
+    if close := get_close_matches(keys[-1], siblings, n=1, cutoff=0.7):
         return f"Did you mean {close[0]}?"
     if elsewhere := sorted((each for each in known if each[-1] == keys[-1]), key=len):
         return f"Did you mean {'.'.join(elsewhere[0])}? Check the indentation."

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from platformdirs import user_cache_path
 from pydantic import SecretStr
 
-from chinwag.config.llm import LLMConfig
+from chinwag.config.llm import LLMConfig, Prices
 from chinwag.core.errors import ConfigError
 
 DOWNLOAD_SIZES = {"135M": "270 MB", "360M": "730 MB", "1.7B": "3.4 GB"}
@@ -55,7 +55,9 @@ async def local_model(size: str) -> AsyncIterator[LLMConfig]:
             api_key=SecretStr(key),
             context_window=CONTEXT_WINDOW,
             tools=False,
-            params={"max_tokens": 512, "temperature": 0.2},
+            max_output_tokens=512,
+            prices=Prices(input=0, output=0),
+            params={"temperature": 0.2},
             first_token_seconds=600,  # a slow CPU reads about 20 tokens a second
         )
     finally:
