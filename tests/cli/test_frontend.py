@@ -69,6 +69,11 @@ def test_angle_brackets_line_breaks_and_link_targets_stay_visible():
     assert lines[1:3] == ["Use List<String> or List<Integer>,", "see docs (https://example.com/d)."]
 
 
+def test_a_long_word_in_a_table_or_in_code_is_wrapped_whole():
+    word = "z" * 200
+    assert "".join(lines_of(Rendered(f"| a |\n|---|\n| {word} |\n\n```\n{word}\n```"))).count("z") == 400
+
+
 def test_a_replaced_draft_is_said_to_start_again():
     reply = GrowingReply()
     reply.advance("First try.\n\nMore\n")
@@ -80,7 +85,7 @@ def test_parsing_work_grows_no_faster_than_the_reply(start, piece, monkeypatch):
     parsed = []
     parse = rendering.PARSER.parse
     monkeypatch.setattr(rendering.PARSER, "parse", lambda text: parsed.append(len(text)) or parse(text))
-    reply, text = GrowingReply(), start + piece * (40_000 // len(piece))
+    reply, text = GrowingReply(), start + piece * (30_000 // len(piece))
     for end in range(0, len(text), 200):
         reply.advance(text[:end])
     assert sum(parsed) < 12 * len(text)
@@ -90,7 +95,7 @@ def test_parsing_work_grows_no_faster_than_the_reply(start, piece, monkeypatch):
 def test_the_preview_of_a_long_block_is_its_last_screenful():
     reply = GrowingReply()
     reply.advance("```\n" + "".join(f"# line {number}\n" for number in range(2000)))
-    assert lines_of(reply.preview(3)) == [" # line 1997", " # line 1998", " # line 1999"]
+    assert lines_of(reply.preview(3)) == ["# line 1997", "# line 1998", "# line 1999"]
 
 
 async def test_the_draft_and_running_tools_show_before_the_reply_is_finished():

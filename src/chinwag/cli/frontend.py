@@ -50,6 +50,8 @@ class TerminalFrontend:
             print(printable(reply), file=self._out.file, flush=True)
         for note in self.notes:
             self._err.print(_small_print(note), soft_wrap=True)
+        if self.notes and self._out.is_terminal:
+            self._out.print()
 
     def add_note(self, note: str) -> None:
         if note not in self.notes:

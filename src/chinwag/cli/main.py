@@ -17,9 +17,10 @@ COMMANDS = {
 }
 
 CONNECT_STEPS = """\
-No Slack or Discord token is set, so this is a chat in the terminal. To bring Chinwag to your team:
-  1. Run `{program} init`. It links to a ready-made Slack app or Discord invite, and saves the tokens in .env.
-  2. Run `{program}` again, and mention the bot in a channel."""
+No Slack or Discord token is set, so this chat is in the terminal. To connect:
+  1. Run `{program} init`, which helps you make the app and saves its tokens.
+  2. Run `{program}` again, and mention the bot in a channel.
+"""
 
 
 class Commands(click.Group):

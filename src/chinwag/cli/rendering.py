@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.markdown import Markdown
+from rich.markdown import CodeBlock, Markdown, TableElement
 from rich.segment import Segment
+from rich.syntax import Syntax
+from rich.table import Table
 
 CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # With HTML on, rich would drop the `<String>` of `List<String>`.
@@ -19,6 +21,27 @@ def printable(text: str) -> str:
     return CONTROLS.sub("", text)
 
 
+class _Code(CodeBlock):
+    """With no margin, so that it can be copied."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Syntax(str(self.text).rstrip(), self.lexer_name, theme="ansi_dark", word_wrap=True)
+
+
+class _Table(TableElement):
+    """Wraps a long word, which rich would cut short."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for table in super().__rich_console__(console, options):
+            for column in table.columns if isinstance(table, Table) else ():
+                column.overflow = "fold"
+            yield table
+
+
+class _Markdown(Markdown):
+    elements = Markdown.elements | {"fence": _Code, "code_block": _Code, "table_open": _Table}
+
+
 @dataclass(frozen=True)
 class Rendered:
     markdown: str
@@ -26,7 +49,7 @@ class Rendered:
     """Show only this many. A live display cannot take back what has scrolled away."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        document = Markdown("", code_theme="ansi_dark", hyperlinks=False)  # a hyperlink would hide where it leads
+        document = _Markdown("", hyperlinks=False)  # a hyperlink would hide where it leads
         document.parsed = PARSER.parse(printable(self.markdown))
         for token in (child for block in document.parsed for child in block.children or ()):
             if token.type == "softbreak":  # in chat, a new line is meant as one

@@ -16,7 +16,7 @@ from chinwag.core.errors import ConfigError
 
 DOWNLOAD_SIZES = {"135M": "270 MB", "360M": "730 MB", "1.7B": "3.4 GB"}
 CONTEXT_WINDOW = 4096
-REAL_MODEL = "set a provider's key, such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a model in CHINWAG_MODEL"
+REAL_MODEL = "set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or set CHINWAG_MODEL"
 
 
 @asynccontextmanager
@@ -29,8 +29,8 @@ async def local_model(size: str) -> AsyncIterator[LLMConfig]:
         )
     name = f"SmolLM2-{size}-Instruct"
     file = user_cache_path("chinwag") / "models" / f"{name}.gguf"
-    _say(f"No model is configured, so the small local {name} answers. It is only for trying things out.")
-    _say(f"For real use, {REAL_MODEL}.")
+    _say(f"No model is configured, so the small local {name} answers.")
+    _say(f"It is only for trying things out. For real use,\n{REAL_MODEL}.")
     if not file.exists():
         _say(f"Downloading it once ({DOWNLOAD_SIZES[size]}) to {file.parent}.")
     with socket.create_server(("127.0.0.1", 0)) as probe:
