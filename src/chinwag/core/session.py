@@ -210,12 +210,12 @@ class Session:
         """The whole log, with what summaries cover and without what was undone or erased."""
         return standing(await self._journal.read_all())
 
-    async def undo(self, *, keep_question: bool = False) -> bool:
-        """Take the last exchange, or only its answer, out of the context. False if there is none."""
+    async def undo(self, *, keep_question: bool = False, entry_id: str | None = None) -> bool:
+        """Take the last exchange, or only its answer, out of the context, once for each id. False if there is none."""
         context = in_context(self.entries)
         exchange = [entry for entry in context[last_exchange(context) :] if entry.kind != "overheard"]
         if undone := [entry.id for entry in exchange if not (keep_question and entry.is_question)]:
-            await self._journal.write(Entry(kind="undo", undoes=undone))
+            await self._journal.write(Entry(id=entry_id or new_id(), kind="undo", undoes=undone))
         return bool(exchange)
 
     async def compact(self) -> bool:

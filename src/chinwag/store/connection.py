@@ -11,6 +11,7 @@ from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis, Sentinel
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import SentinelConnectionPool
 from redis.backoff import ExponentialBackoff
 from redis.commands.core import AsyncScript
 
@@ -150,12 +151,11 @@ def _client(url: str, retries: int) -> Redis:
     return Redis.from_pool(BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **settings | options))
 
 
+class _WaitingSentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
+    """The Sentinel pool alone raises when every connection is in use."""
+
+
 def _sentinel_client(url: str, options: dict[str, Any]) -> Redis:
-    from redis.asyncio.sentinel import SentinelConnectionPool
-
-    class WaitingPool(SentinelConnectionPool, BlockingConnectionPool):
-        """The Sentinel pool alone raises when every connection is in use."""
-
     parts = urlsplit(url)
     name, _, database = parts.path.strip("/").partition("/")
     hosts = [urlsplit(f"//{host}") for host in parts.netloc.rpartition("@")[2].split(",")]
@@ -164,11 +164,11 @@ def _sentinel_client(url: str, options: dict[str, Any]) -> Redis:
     query: dict[str, Any] = dict(parse_url(f"redis://?{parts.query}"))
     tls = {key: value for key, value in query.items() if key.startswith("ssl_")}
     tls |= {"ssl": True} if parts.scheme.startswith("rediss") else {}
-    sentinel = Sentinel(  # type: ignore[no-untyped-call]
-        [(host.hostname, host.port or 26379) for host in hosts],
+    sentinel = Sentinel(
+        [(host.hostname or "", host.port or 26379) for host in hosts],
         sentinel_kwargs={"password": query.get("sentinel_password"), "socket_timeout": 1, "retry": None, **tls},
     )
     login = {"username": unquote(parts.username or "") or None, "password": unquote(parts.password or "") or None}
-    pool = {"connection_pool_class": WaitingPool, "max_connections": CONNECTIONS, "timeout": None}
-    client: Redis = sentinel.master_for(name, db=int(database or 0), **pool, **login, **tls, **options)
+    options |= login | tls | {"db": int(database or 0), "max_connections": CONNECTIONS, "timeout": None}
+    client: Redis = sentinel.master_for(name, connection_pool_class=_WaitingSentinelPool, **options)
     return client

@@ -29,7 +29,7 @@ class Conversation(BaseModel):
     partner: str = ""  # who is answered without a mention
     model: str | None = None
     agent: str | None = None
-    joined_at: float = 0
+    asked_at: float = 0
     reset_at: float = 0
     approvals: dict[str, Approval] = Field(default_factory=dict)
 
@@ -49,9 +49,9 @@ class Conversations:
             saved = await self._store.redis.mget([self._store.key("conversation", n) for n in names]) if names else []
         return [Conversation.parse(each) for each in saved]
 
-    async def save(self, state: Conversation, by: Address) -> None:
+    async def save(self, state: Conversation, by: Address, *, listed: bool = True) -> None:
         place = by.place
-        lists = f"active:{place.platform}", DAY, _recent(by), 30 * DAY
+        lists = (f"active:{place.platform}", DAY, _recent(by), 30 * DAY) if listed else ()
         saved = state.model_dump_json(exclude_defaults=True)
         await self._store.run("conversation_save", place.conversation, self._token, saved, time.time(), *lists)
 

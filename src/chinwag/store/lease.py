@@ -39,6 +39,11 @@ class Lease:
         return self.conversation, self.token
 
     @property
+    def is_aside(self) -> bool:
+        """Whether the item bypassed its conversation's queue, so that another worker may own the conversation."""
+        return "#" in self.conversation
+
+    @property
     def age(self) -> float:
         return time.monotonic() - self.renewed_at
 

@@ -1,0 +1,45 @@
+"""Who gets in."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from chinwag.config.team import AccessConfig, Rule
+from chinwag.core.events import Place
+from chinwag.core.platform import Person
+
+
+@dataclass(frozen=True)
+class Refusal:
+    setting: str  # for the log: what would admit them
+    told: str | None  # None where the bot keeps silent
+
+
+def refusal(access: AccessConfig, person: Person, place: Place) -> Refusal | None:
+    if not permits_place(access, place):
+        return Refusal("access.allow.channels or access.deny.channels", None)
+    if place.shared and place.channel not in access.shared_channels:
+        return Refusal("access.shared_channels", "I do not answer in channels shared with another organisation.")
+    if person.standing != "member" and person.id not in access.guests:
+        return Refusal(person.admitted_by, "I only answer members of the team that set me up. An admin can let you in.")
+    if not permits(access, person, place):
+        return Refusal("access.allow or access.deny", "You are not among the people I may answer. Ask an admin.")
+    return None
+
+
+def permits(rule: Rule, person: Person, place: Place) -> bool:
+    allowed = [*rule.allow.people, *rule.allow.groups]
+    denied = is_among(person, [*rule.deny.people, *rule.deny.groups])
+    return permits_place(rule, place) and not denied and (not allowed or is_among(person, allowed))
+
+
+def permits_place(rule: Rule, place: Place) -> bool:
+    listed = place.is_dm or not rule.allow.channels or place.channel in rule.allow.channels
+    return listed and place.channel not in rule.deny.channels
+
+
+def is_admin(access: AccessConfig, person: Person) -> bool:
+    return person.is_admin or is_among(person, access.admins)
+
+
+def is_among(person: Person, people_and_groups: Collection[str]) -> bool:
+    return person.id in people_and_groups or not person.groups.isdisjoint(people_and_groups)

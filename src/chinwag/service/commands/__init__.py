@@ -1,0 +1,1 @@
+"""The commands. `table` lists them; the other modules carry them out."""

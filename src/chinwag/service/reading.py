@@ -1,0 +1,57 @@
+"""Which of a platform's messages the model may see, and in what words."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from chinwag.config.team import AccessConfig
+from chinwag.core.errors import PlatformUnavailableError
+from chinwag.core.events import Message
+from chinwag.core.platform import Platform
+from chinwag.service.access import refusal
+from chinwag.store.conversations import Conversations
+
+T = TypeVar("T")
+RETRY_SECONDS = (0.2, 1, 2, 5, 10, 20, 30, 60)
+
+
+async def patiently(call: Callable[[], Awaitable[T]]) -> T:
+    """Wait out a platform's bad spell, since a look-up that failed says nothing about the person."""
+    for seconds in RETRY_SECONDS:
+        try:
+            return await call()
+        except PlatformUnavailableError:
+            await asyncio.sleep(seconds)
+    return await call()
+
+
+@dataclass(frozen=True)
+class Reader:
+    platform: Platform
+    access: AccessConfig
+    conversations: Conversations
+
+    async def visible(self, messages: Sequence[Message]) -> list[tuple[Message, str, str]]:
+        """Each with its speaker's name and plain text, less what a reset hides and what refused people wrote."""
+        resets = await self.conversations.reset_times(name for each in messages for name in _conversations(each))
+        kept = [each for each in messages if all(each.at > resets[name] for name in _conversations(each))]
+        return [seen for seen in await asyncio.gather(*map(self._seen, kept)) if seen]
+
+    async def _seen(self, message: Message) -> tuple[Message, str, str] | None:
+        name, place = "you" if message.from_us else message.author_name or "bot", message.address.place
+        if not (message.from_bot or message.from_us):
+            person = await self.platform.look_up(message.address.person, place)
+            if refusal(self.access, person, place):
+                return None
+            name = person.name
+        elif message.address.person in self.access.deny.people:
+            return None
+        return message, name, await self.platform.spell_out(message)
+
+
+def _conversations(message: Message) -> list[str]:
+    """A thread's root also belongs to the DM or the channel around it."""
+    place = message.address.place
+    is_root = place.thread == message.id or not message.address.in_thread
+    return [place.conversation, *([place.model_copy(update={"thread": None}).conversation] if is_root else [])]

@@ -1,0 +1,180 @@
+"""Takes conversations from the queue, keeps their leases, and takes over from workers that have died."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
+
+from redis.exceptions import ResponseError
+
+from chinwag.core.errors import LeaseLostError, StoreError
+from chinwag.core.events import Item, Message
+from chinwag.core.platform import Platform
+from chinwag.service import logs, metrics
+from chinwag.service.job import Job
+from chinwag.service.kit import Kit
+from chinwag.service.questions import pick_questions
+from chinwag.store.conversations import Conversations
+from chinwag.store.lease import LEASE_SECONDS, Lease
+from chinwag.store.queue import READY, SUSPECT_AFTER_DEATHS, URGENT, Offer, Queue
+
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 20  # leaves time to hand over within the usual 30 s grace period
+LONG_WAIT_SECONDS = 15
+URGENT_SLOTS = 100
+MOST_AT_ONCE = 16  # so that a burst spreads over the workers
+BUSY = "I am busy with many conversations. Yours is in the queue, and I will answer it."
+
+
+class Worker:
+    def __init__(self, kit: Kit, platforms: Mapping[str, Platform]) -> None:
+        self._kit, self._platforms = kit, platforms
+        self._limits = kit.context.config.limits
+        self._queue = Queue(kit.context.store)
+        self._slots = {READY: self._limits.turns_per_worker, URGENT: URGENT_SLOTS}
+        self._tasks: dict[str, dict[Offer, asyncio.Task[None]]] = {READY: {}, URGENT: {}}
+        self._leases: dict[Lease, asyncio.Task[None]] = {}
+        self._slot_freed = {READY: asyncio.Event(), URGENT: asyncio.Event()}
+        self._one_suspect_at_a_time = asyncio.Lock()
+
+    async def run(self, leaving: asyncio.Event) -> None:
+        await self._queue.join()
+        async with asyncio.TaskGroup() as group:
+            takers = [
+                group.create_task(self._repeat(lambda: self._take_new(READY))),
+                group.create_task(self._repeat(lambda: self._take_new(URGENT))),
+                group.create_task(self._repeat(self._take_abandoned, 1)),
+                group.create_task(self._repeat(self._tick, 1)),
+            ]
+            keepers = [
+                group.create_task(self._repeat(self._renew, 2)),
+                group.create_task(self._repeat(self._let_go_of_stale, 1)),
+                group.create_task(self._repeat(self._hear_stops)),
+            ]
+            await leaving.wait()
+            for task in takers:
+                task.cancel()
+            await self._drain()
+            for task in keepers:
+                task.cancel()
+        try:
+            await asyncio.wait_for(self._queue.hand_over(), 2)
+        except (StoreError, TimeoutError, ResponseError):
+            log.warning("Could not hand over. Another worker takes over within %d s.", LEASE_SECONDS)
+
+    async def _drain(self) -> None:
+        if tasks := [task for stream in self._tasks.values() for task in stream.values()]:
+            _, unfinished = await asyncio.wait(tasks, timeout=DRAIN_SECONDS)
+            for task in unfinished:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=3)
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]], pause: float = 0) -> None:
+        while True:
+            try:
+                try:
+                    await step()
+                except ResponseError as error:  # as when Redis has come back without our streams
+                    log.warning("Redis refused a command: %s", error)
+                    await asyncio.sleep(1)
+                    await self._queue.join()
+            except StoreError as error:
+                log.error("%s", error)
+                await asyncio.sleep(1)
+            await asyncio.sleep(pause)
+
+    # Taking work
+
+    def _room(self, stream: str) -> int:
+        return self._slots[stream] - len(self._tasks[stream])
+
+    async def _take_new(self, stream: str) -> None:
+        while (room := self._room(stream)) <= 0:
+            self._slot_freed[stream].clear()
+            await self._slot_freed[stream].wait()
+        for offer in await self._queue.wait_for_offers(stream, min(room, MOST_AT_ONCE)):
+            self._start(offer)
+
+    async def _take_abandoned(self) -> None:
+        # Half-written replies come before new work, so they may go over the cap.
+        for stream, slots in self._slots.items():
+            if (room := slots + self._room(stream)) > 0:
+                for offer in await self._queue.claim_abandoned(stream, min(room, slots)):
+                    self._start(offer)
+
+    def _start(self, offer: Offer) -> None:
+        tasks = self._tasks[offer.stream]
+
+        def free(_: object) -> None:
+            del tasks[offer]
+            self._slot_freed[offer.stream].set()
+
+        if offer not in tasks:
+            tasks[offer] = asyncio.create_task(self._serve(offer))
+            tasks[offer].add_done_callback(free)
+
+    async def _serve(self, offer: Offer) -> None:
+        """An entry that is not finished here stays pending, and a worker takes it again once its lease is over."""
+        lease = None
+        try:
+            if not (lease := await self._queue.take(offer)):
+                return
+            logs.turn.set(lease.turn)
+            self._leases[lease] = self._tasks[offer.stream][offer]
+            with metrics.RUNNING.track_inprogress():
+                await self._work(lease)
+            await self._queue.finish(lease, int(self._limits.approval_minutes * 60) + 3600)
+        except LeaseLostError:
+            log.warning("Another worker has taken this turn over")
+        except Exception:
+            log.exception("The turn was left for another attempt")
+        finally:
+            if lease:
+                self._leases.pop(lease, None)
+
+    async def _work(self, lease: Lease) -> None:
+        if lease.inherited:
+            metrics.TAKEOVERS.inc()
+            log.info("Taking over a turn in %s", lease.conversation)
+        if not lease.items or lease.deaths > SUSPECT_AFTER_DEATHS + 3:
+            return
+        if not (platform := self._platforms.get(name := lease.items[0].address.place.platform)):
+            raise LookupError(f"This worker has no token for {name}")
+        job = Job(self._kit, platform, lease)
+        # Turns that died together run one by one, so that the next death points at the one to blame.
+        suspect = lease.deaths >= SUSPECT_AFTER_DEATHS
+        async with self._one_suspect_at_a_time if suspect else nullcontext():
+            if suspect:
+                await lease.mark_running()
+            await (job.give_up() if lease.deaths > SUSPECT_AFTER_DEATHS else job.run())
+
+    # Keeping it
+
+    async def _renew(self) -> None:
+        if self._leases:
+            await self._queue.renew(list(self._leases))
+
+    async def _let_go_of_stale(self) -> None:
+        """Apart from `_renew`, which waits while Redis is away."""
+        for lease, task in list(self._leases.items()):
+            if lease.lost or lease.age > 2 * LEASE_SECONDS:
+                lease.lost = True
+                del self._leases[lease]
+                task.cancel()
+
+    async def _hear_stops(self) -> None:
+        async for turn in self._queue.stopped_turns():
+            for lease in self._leases:
+                if lease.turn == turn:
+                    lease.stop()
+
+    async def _tick(self) -> None:
+        await asyncio.gather(*map(self._tell_of_wait, await self._queue.tick(LONG_WAIT_SECONDS)))
+
+    async def _tell_of_wait(self, item: Item) -> None:
+        context, place = self._kit.context, item.address.place
+        (state,) = await Conversations(context.store).get(place.conversation)
+        asks = isinstance(item, Message) and pick_questions([item], state.partner, context.config)
+        if asks and not place.shared and (platform := self._platforms.get(place.platform)):
+            await platform.tell(item.address, BUSY)
