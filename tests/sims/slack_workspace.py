@@ -189,7 +189,7 @@ class SlackWorkspace(SlackDelivery):
             self._threads[message.channel, before.get("thread_ts")].remove(message)
             self._emit_change(message, subtype="message_deleted", deleted_ts=ts, previous_message=before)
 
-    def _emit_change(self, message, **change):
+    def _emit_change(self, message, /, **change):
         self._emit(self._message_event(message, {"type": "message", "hidden": True, "ts": self._ts(), **change}))
 
     def _message_event(self, message, wire=None):

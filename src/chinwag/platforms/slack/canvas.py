@@ -68,7 +68,8 @@ class SlackCanvas:
         posted = await self._show("post", page, key, thread_ts=self._thread, metadata=mark(key))
         if self._thread and "thread_ts" not in posted["message"]:
             # Under a deleted root Slack posts in the channel itself, and reports success.
-            await self._api.call("chat.delete", channel=self._channel, ts=posted["ts"])
+            with suppress(ChinwagError):  # or the writer would take it for an unclear post, and add another
+                await self._api.call("chat.delete", channel=self._channel, ts=posted["ts"])
             raise DeliveryError("The thread was deleted.")
         return self._id_of(posted)
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import warnings
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -17,6 +18,9 @@ from chinwag.core.model import Json
 # Below this level the SDK logs whole messages, and warns about choices that we made on purpose.
 sdk_log = logging.getLogger("chinwag.platforms.slack.sdk")
 sdk_log.setLevel(logging.ERROR)
+sdk_log.addFilter(lambda record: record.funcName != "connect")  # it can name a socket's ticket; `Sockets` reports it
+# Its successor works only for apps declared as agents, which shuts guests out and may need a paid plan.
+warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
 FILE_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=15, sock_read=30)
@@ -115,6 +119,8 @@ def _sorted(method: str, response: Any) -> Exception:
     if status == 429 or code in ("ratelimited", "rate_limited"):
         seconds = response.headers.get("Retry-After", "")
         return ThrottledError(int(seconds) if seconds.isdigit() else 5)
-    if status >= 500 or not code or code in PASSING:
+    if status < 500 and not code:
+        return PlatformUnavailableError(f"That was not Slack's API (HTTP {status}). Check SLACK_API_URL and any proxy.")
+    if status >= 500 or code in PASSING:
         return PlatformUnavailableError(f"Slack failed at {method} ({code or f'HTTP {status}'}). Try again shortly.")
-    return SlackError(method, code, body.get("needed", ""))
+    return SlackError(method, str(code), body.get("needed", ""))

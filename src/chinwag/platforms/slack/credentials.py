@@ -1,6 +1,5 @@
 """Checking Slack's tokens and scopes. Each failure is a `ConfigError` that names its fix."""
 
-import re
 from dataclasses import dataclass
 
 from pydantic import SecretStr
@@ -33,12 +32,12 @@ def app_token(config: Config) -> str:
 
 def _token(name: str, secret: SecretStr | None, prefix: str, fix: str) -> str:
     token = secret.get_secret_value() if secret else ""
-    if re.fullmatch(rf"{prefix}[!-~]+", token):
+    if token.startswith(prefix):
         return token
     if not token:
         raise ConfigError(f"{name} is not set. {fix}")
-    swapped = " The bot token and the app token look swapped." if token[:5] in {"xoxb-", "xapp-"} - {prefix} else ""
-    raise ConfigError(f"{name} must be one word that starts with {prefix}.{swapped} {fix}")
+    swapped = " The bot token and the app token look swapped." if token.startswith(("xoxb-", "xapp-")) else ""
+    raise ConfigError(f"{name} does not start with '{prefix}'.{swapped} {fix}")
 
 
 def signing_secret(config: Config) -> str:

@@ -1,11 +1,11 @@
 """The Bolt app: it stores what Slack sends, and only then acknowledges it."""
 
 import asyncio
+import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
 
-import orjson
 from aiohttp import web
 from slack_bolt import BoltResponse
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
@@ -82,7 +82,7 @@ class Listener:
     async def serve(self, request: web.Request) -> web.Response:
         try:
             # Nothing comes of an echo, so its signature does not matter.
-            if request.content_type == "application/json" and self._reader.is_echo(orjson.loads(await request.read())):
+            if request.content_type == "application/json" and self._reader.is_echo(json.loads(await request.read())):
                 return web.Response()
             bolt_request = await to_bolt_request(request)
         except (ValueError, LookupError, AttributeError, TypeError):

@@ -1,10 +1,10 @@
 """Socket Mode: connections that replace themselves."""
 
 import asyncio
+import json
 import logging
 import random
 
-import orjson
 from slack_bolt.adapter.socket_mode.async_internals import run_async_bolt_app, send_async_response
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
@@ -53,7 +53,7 @@ class Socket(SocketModeClient):
         self._end("closed")
 
     async def enqueue_message(self, message: str) -> None:
-        envelope = orjson.loads(message) if message.startswith("{") else {}
+        envelope = json.loads(message) if message.startswith("{") else {}
         match envelope.get("type"):
             case "hello":
                 self._answered.set()
