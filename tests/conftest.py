@@ -2,6 +2,7 @@ import pytest
 import redis
 
 from chinwag.store.connection import Store
+from tests.stage import SIMULATORS, open_stage
 from tests.support import RedisServer
 
 
@@ -23,3 +24,12 @@ def redis_url(redis_server):
 async def store(redis_url):
     async with Store.open(redis_url) as opened:
         yield opened
+
+
+@pytest.fixture(params=SIMULATORS)
+async def stage(request, redis_url, tmp_path):
+    """On each platform, unless the test parametrizes `stage` indirectly. The test starts the bot."""
+    async with open_stage(request.param, redis_url, tmp_path) as opened:
+        yield opened
+    assert opened.chat.violations == []
+    assert opened.model.violations == []
