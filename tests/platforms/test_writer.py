@@ -155,6 +155,7 @@ async def open_reply(store):
 
 @pytest.fixture(autouse=True)
 def no_signs_or_long_waits(monkeypatch):
+    monkeypatch.setattr("chinwag.store.rates.REDIS_PATIENCE", 60)
     for name, seconds in [("TYPING_AFTER", 600), ("PLACEHOLDER_AFTER", 600), ("FIRST_RETRY", 0.01)]:
         monkeypatch.setattr(writer, name, seconds)
 
