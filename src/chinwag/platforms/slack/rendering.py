@@ -40,12 +40,12 @@ def escape(text: str) -> str:
 def paginate(markdown: str) -> list[str]:
     # Mentions are broken in code too, so that safety does not rest on reading fences just as Slack does.
     safe = MENTION.sub(f"<{JOINER}", map_prose(markdown, _mend_prose))
-    prose = (line for kind, text in segments(safe) if kind != "fence" for line in text.split("\n"))
-    heavy = tuple({line for line in prose if OWN_BLOCK.match(line) or TABLE_RULE.match(line)})
+    prose = "".join(text for kind, text in segments(safe) if kind != "fence")
+    heavy = {line.rstrip() for line in prose.split("\n") if OWN_BLOCK.match(line) or TABLE_RULE.match(line)}
 
     def size(line: str) -> int:
         units = len(line.encode("utf-16-le", "surrogatepass")) // 2  # an emoji may count twice
-        return units + (BLOCK_WEIGHT if line.startswith(heavy) else 0)
+        return units + (BLOCK_WEIGHT if line.rstrip() in heavy else 0)
 
     return split(safe, PAGE_CHARACTERS, size)
 
