@@ -1,8 +1,12 @@
 import asyncio
+import os
 import re
 from importlib.metadata import version
 
 import pytest
+
+from tests.sims.discord import DiscordSim
+from tests.support import until
 
 
 async def test_help_lists_the_commands_without_loading_anything_heavy(chinwag):
@@ -43,14 +47,31 @@ async def test_bad_piped_input_is_refused_before_anything_starts(chinwag, tmp_pa
     assert not list(tmp_path.iterdir())
 
 
-async def test_sigterm_during_start_up_ends_with_status_zero(launch, model):
-    reached = asyncio.Queue()
-    async with await asyncio.start_server(lambda _, writer: reached.put_nowait(writer), "127.0.0.1", 0) as silent:
-        address = f"127.0.0.1:{silent.sockets[0].getsockname()[1]}"
-        variables = {"REDIS_URL": f"redis://{address}", "DISCORD_API_URL": f"http://{address}", "PORT": "0"}
-        process = await launch("gateway", DISCORD_BOT_TOKEN="a.b.c", HOST="127.0.0.1", **variables)
-        connection = await asyncio.wait_for(reached.get(), 60)
+async def test_sigterm_during_start_up_ends_with_status_zero(launch, tmp_path):
+    os.mkfifo(tmp_path / "config.yaml")
+    process = await launch("serve")
+    with await asyncio.to_thread(open, tmp_path / "config.yaml", "w"):  # opens once the command is reading it
         process.terminate()
-        _, err = await process.communicate()
-        connection.close()
-    assert process.returncode == 0 and b"Traceback" not in err
+    assert (await process.communicate(), process.returncode) == ((b"", b""), 0)
+
+
+async def test_with_a_token_the_plain_command_serves_until_sigterm(launch, model, redis_url):
+    async with DiscordSim() as discord:
+        process = await launch(REDIS_URL=redis_url, HOST="127.0.0.1", PORT="0", **discord.env)
+        await discord.wait_connected()
+        sent = await discord.dm("Hi")
+        await until(lambda: discord.screen(sent) == "Hello.")
+        process.terminate()
+        await process.communicate()
+    assert process.returncode == 0
+
+
+async def test_a_gateway_never_loads_litellm(launch, redis_url):
+    async with DiscordSim() as discord:
+        variables = {"REDIS_URL": redis_url, "HOST": "127.0.0.1", "PORT": "0", "PYTHONPROFILEIMPORTTIME": "1"}
+        process = await launch("gateway", **variables, **discord.env)
+        output = asyncio.create_task(process.communicate())
+        await discord.wait_connected()
+        process.terminate()
+        _, imports = await output
+    assert process.returncode == 0 and b"discord.gateway" in imports and b"litellm" not in imports

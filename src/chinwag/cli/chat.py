@@ -20,11 +20,8 @@ def chat(resume: str | None, yes: bool) -> None:
     question = None if sys.stdin.isatty() else _read_piped(config.limits.message_characters)
     from chinwag.cli.terminal import Terminal
 
-    async def talk() -> int | None:
-        async with Terminal.open(config, resume, yes) as terminal:
-            return await (terminal.answer(question) if question else terminal.converse())
-
-    sys.exit(run(talk()))
+    terminal = Terminal(config, resume, yes)
+    sys.exit(run(terminal.answer_once(question) if question else terminal.converse()))
 
 
 def _read_piped(limit: int) -> str:

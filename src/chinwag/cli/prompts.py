@@ -15,18 +15,20 @@ from chinwag.core.platform import CommandInfo
 
 
 class Keyboard:
-    def __init__(self, commands: Sequence[CommandInfo]) -> None:
+    def __init__(self) -> None:
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
-        summaries = {f"/{command.name}": command.summary for command in commands} | {"/quit": "Leave the chat"}
         self._messages: PromptSession[str] = PromptSession(
             [("bold ansicyan", "> ")],
-            completer=WordCompleter(list(summaries), meta_dict=summaries, sentence=True),
             complete_while_typing=False,
             reserve_space_for_menu=5,
             key_bindings=keys,
             output=create_output(always_prefer_tty=True),
         )
+
+    def complete(self, commands: Sequence[CommandInfo]) -> None:
+        summaries = {f"/{command.name}": command.summary for command in commands} | {"/quit": "Leave the chat"}
+        self._messages.completer = WordCompleter(list(summaries), meta_dict=summaries, sentence=True)
 
     async def read_message(self) -> str | None:
         """The next thing to send, or `None` to leave."""

@@ -12,24 +12,24 @@ from chinwag.cli.startup import config_option, load_config, run, with_model
 @config_option
 def serve(require_redis: bool) -> None:
     """Run the gateway and a worker in one process."""
-    run(_serve({"gateway", "worker"}, require_redis))
+    _serve({"gateway", "worker"}, require_redis)
 
 
 @click.command()
 @config_option
 def gateway() -> None:
     """Receive Slack's and Discord's events, and queue them in Redis."""
-    run(_serve({"gateway"}))
+    _serve({"gateway"})
 
 
 @click.command()
 @config_option
 def worker() -> None:
     """Answer the messages that gateways have queued."""
-    run(_serve({"worker"}))
+    _serve({"worker"})
 
 
-async def _serve(roles: set[str], require_redis: bool = True) -> None:
+def _serve(roles: set[str], require_redis: bool = True) -> None:
     import logging
 
     config = load_config()
@@ -47,5 +47,9 @@ async def _serve(roles: set[str], require_redis: bool = True) -> None:
     logs.set_up(config.env.log_level)
     for notice in config.notices:
         logging.getLogger(__name__).info(notice)
-    async with with_model(config) if "worker" in roles else nullcontext(config) as config:
-        await main.run(config, roles)
+
+    async def start() -> None:
+        async with with_model(config) if "worker" in roles else nullcontext(config) as ready:
+            await main.run(ready, roles)
+
+    run(start())

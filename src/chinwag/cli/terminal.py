@@ -2,9 +2,9 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
@@ -15,69 +15,93 @@ from chinwag.cli.rendering import printable
 from chinwag.cli.startup import program, with_model
 from chinwag.config import Config
 from chinwag.core.errors import ChinwagError
-from chinwag.service.direct import DirectChat
+
+if TYPE_CHECKING:
+    from chinwag.service.direct import DirectChat
 
 FAILED, INTERRUPTED = 1, 130
+STOP_SECONDS = 2
 
 
-@dataclass
 class Terminal:
-    chat: DirectChat
-    approve_all: bool
-    out: Console
-    err: Console
-    _keyboard: Keyboard | None = None
-    _stopped: bool = False
-
-    @classmethod
-    @asynccontextmanager
-    async def open(cls, config: Config, resume: str | None, approve_all: bool) -> AsyncIterator["Terminal"]:
-        out, err = Console(highlight=False), Console(stderr=True, highlight=False)
+    def __init__(self, config: Config, resume: str | None, approve_all: bool) -> None:
+        self._config, self._resume, self._approve_all = config, resume, approve_all
+        self._out, self._err = Console(highlight=False), Console(stderr=True, highlight=False)
+        self._keyboard: Keyboard | None = None
         for notice in config.notices:
-            err.print(Text(notice, style="dim"), soft_wrap=True)
-        async with with_model(config) as config, DirectChat.open(config, resume) as chat:
-            yield cls(chat, approve_all, out, err)
+            self._say(notice)
 
-    async def converse(self) -> None:
-        self._keyboard = keyboard = Keyboard(self.chat.commands)
-        self._say(f"Chinwag, on {self.chat.model_name}. /help lists commands, Ctrl-C stops a reply, Ctrl-D leaves.\n")
-        spoke = False
-        while text := await keyboard.read_message():
-            self.err.print()
-            with keyboard.muted():
-                await self.answer(text)
-            spoke = spoke or not text.startswith("/")
-        if spoke:
-            self._say(f"To go on later: {program()} chat --resume {self.chat.session_id}")
+    async def answer_once(self, question: str) -> int:
+        async with with_model(self._config) as config, await self._open(config) as chat:
+            return await self._answer(chat, question)
 
-    async def answer(self, text: str) -> int:
+    async def converse(self) -> int:
+        self._keyboard = keyboard = Keyboard()
+        async with with_model(self._config) as config:
+            state = f"on {config.agent.model or config.llm.name}" if self._resume is None else "where you left off"
+            self._say(f"Chinwag, {state}.\n/help lists commands, Ctrl-C stops a reply, Ctrl-D leaves.\n")
+            typing = asyncio.create_task(keyboard.read_message())  # the first question is typed while litellm loads
+            try:
+                async with await self._open(config) as chat:
+                    keyboard.complete(chat.commands)
+                    text = await typing
+                    while text:
+                        self._err.print()
+                        with keyboard.muted():
+                            await self._answer(chat, text)
+                        text = await keyboard.read_message()
+                    if chat.session_id:
+                        self._say(f"To go on later: {program()} chat --resume {chat.session_id}")
+            finally:
+                typing.cancel()
+                await asyncio.wait([typing])
+        return 0
+
+    async def _open(self, config: Config) -> AbstractAsyncContextManager["DirectChat"]:
+        await asyncio.to_thread(import_module, "chinwag.service.direct")
+        from chinwag.service.direct import DirectChat
+
+        return DirectChat.open(config, self._resume)
+
+    async def _answer(self, chat: "DirectChat", text: str) -> int:
         """Run one turn or command, and give the exit status that it deserves."""
-        self._stopped = False
-        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._stop)
-        frontend = TerminalFrontend(self.out, self.err, self._confirm)
+        loop = asyncio.get_running_loop()
+        patience = asyncio.timeout(None)  # gets a deadline on Ctrl-C, for what `stop` does not reach
+
+        def stop() -> None:
+            if patience.when() is None:
+                patience.reschedule(loop.time() + STOP_SECONDS)
+                chat.stop()
+
+        async def confirm() -> bool:
+            if (answer := None if patience.when() else await self._confirm()) is None:
+                stop()
+            return bool(answer)
+
+        frontend = TerminalFrontend(self._out, self._err, confirm)
+        loop.add_signal_handler(signal.SIGINT, stop)
         try:
-            with frontend:
-                await self.chat.send(text, frontend)
+            async with patience:
+                with frontend:
+                    await chat.send(text, frontend)
         except ChinwagError as error:
-            if not any(str(error) in note for note in frontend.notes):
+            if str(error) not in frontend.notes:
                 self._say(str(error))
             return FAILED
-        return INTERRUPTED if self._stopped else 0
+        except TimeoutError:
+            self._say("Stopped.")
+        finally:
+            loop.remove_signal_handler(signal.SIGINT)
+        return INTERRUPTED if patience.when() else 0
 
-    async def _confirm(self) -> bool:
-        if self.approve_all:
+    async def _confirm(self) -> bool | None:
+        if self._approve_all:
             self._say("Approved by --yes.")
             return True
         if not self._keyboard:
             self._say("Denied, since piped input cannot approve. Pass --yes to approve every call.")
             return False
-        if (answer := None if self._stopped else await self._keyboard.confirm()) is None:
-            self._stop()
-        return bool(answer)
-
-    def _stop(self) -> None:
-        self._stopped = True
-        self.chat.stop()
+        return await self._keyboard.confirm()
 
     def _say(self, line: str) -> None:
-        self.err.print(Text(printable(line), style="dim"), soft_wrap=True)
+        self._err.print(Text(printable(line), style="dim"), soft_wrap=True)

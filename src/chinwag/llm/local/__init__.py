@@ -57,7 +57,7 @@ async def local_model(size: str) -> AsyncIterator[LLMConfig]:
             tools=False,
             max_output_tokens=512,
             prices=Prices(input=0, output=0),
-            params={"temperature": 0.2},
+            params={"temperature": 0},
             first_token_seconds=600,  # a slow CPU reads about 20 tokens a second
         )
     finally:
