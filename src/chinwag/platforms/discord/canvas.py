@@ -7,7 +7,7 @@ from typing import Any
 
 from discord.http import Route
 
-from chinwag.core.errors import ChinwagError, DeliveryError, PlatformUnavailableError
+from chinwag.core.errors import ChinwagError, DeliveryError
 from chinwag.core.events import Address
 from chinwag.core.model import Json
 from chinwag.core.platform import Ledger
@@ -34,7 +34,7 @@ class DiscordCanvas:
         self._where = Destination(rest, to)
         self._prepared = False
         self._posted: dict[str, str] = {}  # by key
-        self._earlier: dict[str, str] = {}  # by content: messages of ours whose nonce may have lapsed
+        self._earlier: dict[str, str] = {}  # by content: messages of ours that a nonce may no longer find
 
     @property
     def inline(self) -> bool:
@@ -74,8 +74,6 @@ class DiscordCanvas:
             await self._pay("post")
             return await self.post(page, key)
         self._posted[key] = self._id_of(sent)
-        if (sent["content"], bool(sent.get("components"))) != (body["content"], bool(page.buttons)):
-            raise PlatformUnavailableError("Discord gave back an earlier post, which needs an edit.")
         return self._posted[key]
 
     async def find(self, key: str) -> str | None:
@@ -83,25 +81,11 @@ class DiscordCanvas:
 
         One without buttons is a finished page, which `post` knows by its nonce at first and by its text later on.
         """
-        if key in self._posted:
-            return self._posted[key]
-        route = Route("GET", f"/channels/{self._where.channel}/messages")
-        try:
-            latest = await self._rest.attempt(route, params={"limit": 100}, limit=self._where.limit("find"))
-        except RejectedError:
-            return None  # the nonce is all that there is to go by
-        for data in latest:
-            if data["author"]["id"] != self._rest.me or int(data["id"]) < int(self._to.message_id or 0):
-                continue
-            if any(row.get("id") == markup.mark(key) for row in data.get("components", ())):
-                return self._posted.setdefault(key, self._id_of(data))
-            answers = data.get("message_reference", {}).get("message_id", self._to.message_id)
-            if (
-                self._to.message_id
-                and answers == self._to.message_id
-                and time.time() - time_of(data["id"]) > NONCE_SECONDS
-            ):
-                self._earlier[data["content"]] = self._id_of(data)
+        if found := await self._search(self._where.channel, key):
+            return found
+        if self._ledger.inherited and self._where.channel == self._where.root:  # it may have answered with no thread
+            await self._pay("find")
+            return await self._search(self._to.place.channel, key)
         return None
 
     async def edit(self, message_id: str, page: Page) -> None:
@@ -120,6 +104,21 @@ class DiscordCanvas:
         except RejectedError as error:
             if error.status != 404:
                 raise
+
+    async def _search(self, channel: str, key: str) -> str | None:
+        route, question = Route("GET", f"/channels/{channel}/messages"), self._to.message_id
+        for data in await self._rest.attempt(route, params={"limit": 100}, limit=self._where.limit("find")):
+            if data["author"]["id"] != self._rest.me:
+                continue
+            if any(row.get("id") == markup.mark(key) for row in data.get("components", ())):
+                return self._posted.setdefault(key, self._id_of(data))
+            if quoted := data.get("message_reference", {}).get("message_id"):
+                may_be_ours = quoted == question
+            else:
+                may_be_ours = time_of(question or "0") < time_of(data["id"]) < time.time() - NONCE_SECONDS
+            if question and may_be_ours:
+                self._earlier[data["content"]] = self._id_of(data)
+        return None
 
     async def _write(self, call: Call, route: Route, body: Json) -> Any:
         try:

@@ -9,7 +9,7 @@ from discord.http import Route
 from chinwag.core.errors import PlatformUnavailableError
 from chinwag.core.events import Address
 from chinwag.core.model import Json
-from chinwag.core.rates import Limit
+from chinwag.core.rates import Limit, ResettingLimit
 from chinwag.platforms.discord.directory import if_visible
 from chinwag.platforms.discord.markup import clip
 from chinwag.platforms.discord.rest import Code, RejectedError, Rest
@@ -28,7 +28,7 @@ class Destination:
         self._quotes = not (to.in_thread or to.place.is_dm or to.message_id is None)
 
     def limit(self, call: str) -> Limit:
-        return self._rest.limit(f"{call}:{self.channel}", 5, 5)
+        return self._rest.limit(f"{call}:{self.channel}", 5, 5, ResettingLimit)
 
     async def start_thread(self, title: str) -> None:
         """Stays in the channel if no thread can be had soon."""

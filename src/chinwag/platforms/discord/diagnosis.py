@@ -21,7 +21,7 @@ PERMISSIONS = Permissions(
 )
 
 
-class _NoBudget:
+class _Unpaced:
     """These few calls must work without Redis."""
 
     async def spend(self, *limits: Limit) -> None: ...
@@ -32,7 +32,7 @@ class _NoBudget:
 async def diagnose(config: Config) -> list[tuple[str, str | None]]:
     """Each check's name, and its problem with the fix, if it has one."""
     try:
-        async with log_in(config, _NoBudget()) as rest:
+        async with log_in(config, _Unpaced()) as rest:
             endpoint = rest.application.get("interactions_endpoint_url")
             return [
                 ("Discord token", None),
@@ -46,7 +46,7 @@ async def diagnose(config: Config) -> list[tuple[str, str | None]]:
 
 async def invite_link(config: Config) -> str:
     """Raises `ConfigError` if the token is refused."""
-    async with log_in(config, _NoBudget()) as rest:
+    async with log_in(config, _Unpaced()) as rest:
         return _link(rest)
 
 

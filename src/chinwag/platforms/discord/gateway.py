@@ -14,7 +14,6 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from yarl import URL
 
 from chinwag.config import ConfigError
-from chinwag.core.errors import StoreError
 from chinwag.core.model import Json
 from chinwag.core.rates import Limit
 from chinwag.platforms.discord.events import CONTENT_WITHHELD, Translator
@@ -61,9 +60,10 @@ class Gateway(discord.Client):
             except discord.ConnectionClosed as error:
                 self._judge(error.code)
                 resume = {}
-            except (ReconnectWebSocket, aiohttp.ClientError, OSError) as error:
-                level = logging.WARNING if failures else logging.INFO
-                logger.log(level, "Reconnecting to Discord (%s).", type(error).__name__)
+            except Exception as error:
+                is_odd = not isinstance(error, ReconnectWebSocket | aiohttp.ClientError | OSError)
+                level = logging.WARNING if failures or is_odd else logging.INFO
+                logger.log(level, "Reconnecting to Discord (%s).", type(error).__name__, exc_info=is_odd)
                 resume = {}
                 if self.ws and self.ws.session_id:
                     # After a few failures, the address for resuming may be the thing that is down.
@@ -85,8 +85,7 @@ class Gateway(discord.Client):
 
     async def _receive(self, resume: dict[str, Any]) -> None:
         if not resume and not self._identify_paid:
-            with suppress(StoreError):
-                await self._rest.budget.spend(IDENTIFIES)
+            await self._rest.budget.spend(IDENTIFIES)
             self._identify_paid = True
         self._connection._intents.message_content = self._translator.sees_content
         async with asyncio.timeout(20):

@@ -78,10 +78,14 @@ def _no_fences(text: str) -> str:
 
 
 def _code_block(text: str) -> str:
-    opening, *lines = text.removesuffix("\n").split("\n")
-    marker = found[2] if (found := OPENING.match(opening)) else "```"
-    closing = lines.pop().replace(marker[0], "") if lines and set(lines[-1].strip()) == {marker[0]} else ""
-    return "\n".join([opening.replace(marker, "```", 1), *map(_no_fences, lines), f"{closing}```\n"])
+    """Discord knows one kind of fence, with nothing but a language after it."""
+    opening = OPENING.match(text)
+    assert opening
+    lead, marker, language = opening.groups("")
+    lines = text[opening.end() :].removeprefix("\r").removeprefix("\n").removesuffix("\n").split("\n")
+    if set(lines[-1].strip()) <= {marker[0]}:
+        lines.pop()
+    return "\n".join([f"{lead}```{language}", *map(_no_fences, lines), re.sub(r"\S", " ", lead) + "```\n"])
 
 
 def _prose(text: str) -> str:
@@ -89,7 +93,7 @@ def _prose(text: str) -> str:
         text = pattern.sub(change, text)
     if "](" in text:
         text = map_prose(text, lambda prose: LINK.sub(_link, prose))
-    text = _no_fences(text)
+    text = _no_fences(text).replace("~~~", "~~\u200b~\u200b")  # a cell may come to start a line
     if "|" not in text:
         return text
     lines: list[str] = []

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
@@ -36,7 +37,7 @@ async def open_platform(config: Config, budget: RateBudget) -> AsyncIterator[Pla
         try:
             with suppress(ChinwagError, TimeoutError):  # a head start; the first look-up does whatever is left
                 await asyncio.wait_for(directory.survey(), 5)
-            yield DiscordPlatform(rest, directory, config.env.discord_gateway_url)
+            yield DiscordPlatform(rest, budget, directory, config.env.discord_gateway_url)
         finally:
             await directory.close()
 
@@ -45,8 +46,8 @@ class DiscordPlatform:
     name = "discord"
     slash_reaches_threads = True
 
-    def __init__(self, rest: Rest, directory: Directory, gateway_url: str | None) -> None:
-        self._rest, self._directory, self._gateway_url = rest, directory, gateway_url
+    def __init__(self, rest: Rest, budget: RateBudget, directory: Directory, gateway_url: str | None) -> None:
+        self._rest, self._budget, self._directory, self._gateway_url = rest, budget, directory, gateway_url
         self._translator = Translator(rest, directory)
         self._history = History(rest, directory, self._translator)
         self._gateway: Gateway | None = None
@@ -96,6 +97,7 @@ class DiscordPlatform:
 
     async def send_file(self, to: Address, name: str, data: bytes, *, private: bool = False) -> None:
         check_size(len(data), LARGEST_FILE)
+        name = re.sub(r'[\x00-\x1f\x7f"/\\]', "_", name) or "file"
         body = {**message_body(Page("")), "attachments": [{"id": 0, "filename": name}]}
         if private:
             await self._whisper(to, body, (name, data))
@@ -114,7 +116,7 @@ class DiscordPlatform:
             logger.warning("A notice for %s was not delivered. %s", to.person_key, error)
 
     def open_reply(self, to: Address, ledger: Ledger, options: ReplyOptions) -> Reply:
-        return LiveReply(DiscordCanvas(self._rest, to, ledger, options.title), self._rest.budget, ledger, options)
+        return LiveReply(DiscordCanvas(self._rest, to, ledger, options.title), self._budget, ledger, options)
 
     async def _whisper(self, to: Address, body: Json, file: tuple[str, bytes] | None = None) -> None:
         """As the answer to a command while its token lasts, else as a DM."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from enum import IntEnum
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 import aiohttp
 import orjson
@@ -15,7 +15,7 @@ from discord.http import HTTPClient, Route
 from chinwag.config import Config, ConfigError
 from chinwag.core.errors import DeliveryError, PlatformUnavailableError, RefusedError
 from chinwag.core.model import Json
-from chinwag.core.rates import Limit, RateBudget
+from chinwag.core.rates import Limit
 from chinwag.platforms.canvas import RateLimitedError
 
 PORTAL = "https://discord.com/developers/applications"
@@ -73,6 +73,14 @@ class BadTokenError(PlatformUnavailableError):
         )
 
 
+class Pacing(Protocol):
+    """The part of a `RateBudget` that single calls need."""
+
+    async def spend(self, *limits: Limit) -> None: ...
+
+    async def pause(self, limit: Limit, seconds: float) -> None: ...
+
+
 class Rest(HTTPClient):
     """discord.py's endpoints, without its pacing.
 
@@ -83,13 +91,13 @@ class Rest(HTTPClient):
     me: str
     application: Json
 
-    def __init__(self, budget: RateBudget, scale: float) -> None:
+    def __init__(self, budget: Pacing, scale: float) -> None:
         super().__init__(asyncio.get_running_loop(), aiohttp.TCPConnector(limit=0, keepalive_timeout=60))
         self.budget, self._scale = budget, scale
         self.global_limit = self.limit("global", 50, 1)
 
-    def limit(self, name: str, calls: int, seconds: float) -> Limit:
-        return Limit(f"discord:{name}", calls * self._scale, seconds + JITTER)
+    def limit(self, name: str, calls: int, seconds: float, kind: type[Limit] = Limit) -> Limit:
+        return kind(f"discord:{name}", calls * self._scale, seconds + JITTER)
 
     @property
     def may_read_content(self) -> bool:
@@ -133,7 +141,7 @@ class Rest(HTTPClient):
         headers = {"Authorization": f"Bot {self.token}", "User-Agent": self.user_agent}
         data: Any = None
         if file:
-            data = aiohttp.FormData()
+            data = aiohttp.FormData(quote_fields=False)  # Discord does not unquote them
             data.add_field("payload_json", orjson.dumps(json).decode())
             data.add_field("files[0]", file[1], filename=file[0])
         elif json is not None:
@@ -183,7 +191,7 @@ def check_size(size: int, max_bytes: int) -> None:
 
 
 @asynccontextmanager
-async def log_in(config: Config, budget: RateBudget) -> AsyncIterator[Rest]:
+async def log_in(config: Config, budget: Pacing) -> AsyncIterator[Rest]:
     if not config.env.discord_bot_token:
         raise ConfigError(f"DISCORD_BOT_TOKEN is not set. Create an application at {PORTAL} and copy its bot token.")
     Route.BASE = (config.env.discord_api_url or "https://discord.com/api/v10").rstrip("/")
