@@ -8,6 +8,7 @@ import base64
 import csv
 import io
 import json
+import re
 import resource
 import sys
 import zipfile
@@ -27,12 +28,13 @@ MAX_SECONDS = 60
 IMAGE_SIDE = 2000  # what Anthropic allows in a request with many images
 IMAGE_PIXELS = 2_500_000
 LOSSLESS_BYTES = 400_000
+COLOUR_CODE = re.compile(rb"\x1b\[[0-9;]*[mK]")  # build logs are full of them
 UNKNOWN = "only images, text, PDF, docx and spreadsheet files can be read"
 LOCKED = "it needs a password; send a copy without one"
 
 
 class UnreadableError(Exception):
-    """The message finishes the sentence "The file was skipped, because …"."""
+    """The message is the reason, as it follows "Skipped report.pdf:"."""
 
 
 def read(data: bytes, vision: bool) -> dict[str, str]:
@@ -65,7 +67,11 @@ def _collect(pieces: Iterable[str]) -> dict[str, str]:
 def _text(data: bytes) -> str:
     import chardet
 
-    if not (encoding := chardet.detect(data, max_bytes=MAX_CHARACTERS, prefer_superset=True)["encoding"]):
+    data = COLOUR_CODE.sub(b"", data)
+    found = chardet.detect(
+        data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=4 * MAX_CHARACTERS, prefer_superset=True
+    )
+    if not (encoding := found["encoding"]):
         raise UnreadableError(UNKNOWN)
     return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace").read(MAX_CHARACTERS + 1)
 
@@ -130,18 +136,20 @@ def _sheets(data: bytes) -> Iterator[str]:
     except calamine.CalamineError:
         raise UnreadableError("it is locked, damaged or in another format; save it as docx, xlsx or PDF") from None
     for about in workbook.sheets_metadata:
-        if about.typ != calamine.SheetTypeEnum.WorkSheet or not (sheet := workbook.get_sheet_by_name(about.name)).end:
+        if about.typ != calamine.SheetTypeEnum.WorkSheet:
+            continue
+        if not (sheet := workbook.get_sheet_by_name(about.name, load_merged_cells=False)).end:
             continue
         yield f"\n[Sheet: {about.name}{'' if about.visible == calamine.SheetVisibleEnum.Visible else ' (hidden)'}]\n"
-        for row in sheet.iter_rows():
+        for row in sheet.iter_rows(preserve_errors=True):
             if any(cell != "" for cell in row):
                 csv.writer(line := io.StringIO(), lineterminator="\n").writerow(map(_cell, row))
                 yield line.getvalue()
 
 
 def _cell(value: Any) -> Any:
-    """Excel keeps every number as a float, and shows 15 digits of it."""
-    return f"{value:.15g}" if isinstance(value, float) else value
+    """As Excel shows it: a number to 15 digits, and an error such as #DIV/0! by name."""
+    return f"{value:.15g}" if isinstance(value, float) else getattr(value, "value", value)
 
 
 def _open_image(data: bytes) -> "Image | None":
