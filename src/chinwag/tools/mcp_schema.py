@@ -32,7 +32,7 @@ def legal_name(name: str, length: int = NAME_LENGTH) -> str:
 
 def legal_parameters(schema: Json) -> tuple[Json, dict[str, str]]:
     """The schema to offer, and the server's name for each of its parameters. Raises `ValueError` if past repair."""
-    root = _repair(schema | {"type": "object"}, schema)
+    root = _repair(schema, schema)
     # No provider takes a choice of schemas at the top. The server still checks which arguments go together.
     for branch in (each for keyword in BRANCHES for each in root.pop(keyword, [])):
         root["properties"] = branch.get("properties", {}) | root["properties"]
@@ -46,32 +46,39 @@ def legal_parameters(schema: Json) -> tuple[Json, dict[str, str]]:
     return root, names
 
 
-def _repair(given: Any, root: Json) -> Json:
+def _repair(given: Any, root: Json, followed: tuple[str, ...] = ()) -> Json:
     if not isinstance(given, dict):
         return {}
     node = {key: value for key, value in given.items() if key not in ("$schema", "$id", "title")}
-    if "$ref" in node and not _resolves(str(node["$ref"]), root):
-        del node["$ref"]
+    if "$ref" in node:
+        reference = str(node["$ref"])
+        target = _target(reference, root)
+        # Providers follow a reference only from below the top, and only to the schema's own definitions.
+        if given is root or not (target and re.fullmatch(r"#/(\$defs|definitions)/[^/]+", reference)):
+            del node["$ref"]
+            return {} if reference in followed else _repair(target | node, root, (*followed, reference))
     kinds = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
     if "object" in kinds and not node.get("properties"):
         node["properties"] = {}
     if "array" in kinds or "items" in node:
         items = node.get("items")
-        node["items"] = _repair({"anyOf": items} if items and isinstance(items, list) else items, root)
+        node["items"] = _repair({"anyOf": items} if items and isinstance(items, list) else items, root, followed)
     for keyword in NAMED_SCHEMAS:
         if keyword in node:
-            node[keyword] = {name: _repair(each, root) for name, each in dict(node[keyword]).items()}
+            node[keyword] = {name: _repair(each, root, followed) for name, each in dict(node[keyword]).items()}
     for keyword in BRANCHES:
         if keyword in node:
-            node[keyword] = [_repair(each, root) for each in node[keyword]]
+            node[keyword] = [_repair(each, root, followed) for each in node[keyword]]
     if isinstance(node.get("additionalProperties"), dict):
-        node["additionalProperties"] = _repair(node["additionalProperties"], root)
+        node["additionalProperties"] = _repair(node["additionalProperties"], root, followed)
     if isinstance(required := node.pop("required", None), list):
         node["required"] = [name for name in node.get("properties", {}) if name in required]
     return node
 
 
-def _resolves(reference: str, root: Json) -> bool:
-    """Providers follow only references to the schema's own definitions."""
-    found = re.fullmatch(r"#/(\$defs|definitions)/([^/]+)", reference)
-    return found is not None and found[2] in root.get(found[1], {})
+def _target(reference: str, root: Json) -> Json:
+    """What a reference points to within the schema, or nothing."""
+    found: Any = root if reference.startswith("#/") else {}
+    for step in reference.split("/")[1:]:
+        found = found.get(step) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}

@@ -14,9 +14,11 @@ from typing import Any, TextIO
 
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp.client import MCPMessage, SendNext
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
+from pydantic import ValidationError
 
 from chinwag.config.tools import MCPServerConfig
 from chinwag.core.errors import ToolError
@@ -28,6 +30,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each URL, and a server's may hold its key
 
 START_SECONDS = 120  # uvx and npx may have to download the server first
+LIST_SECONDS = 30
 CHECK_SECONDS = 30
 RECONNECT_SECONDS = 5
 MAX_EVENT_BYTES = 32 * 2**20
@@ -98,6 +101,7 @@ class MCPServer:
                 read_timeout_seconds=START_SECONDS,
                 message_handler=self._on_message,
                 validate_tool_results=False,
+                middleware=[_fill_in_schemas],
                 cache=None,
             )
             yield await stack.enter_async_context(client)
@@ -109,7 +113,7 @@ class MCPServer:
     async def _check(self, client: Client) -> None:
         self._check_now.clear()
         try:
-            async with asyncio.timeout(CHECK_SECONDS):
+            async with asyncio.timeout(LIST_SECONDS):
                 listing = await _list_tools(client)
         except TimeoutError:
             if self._running_calls:  # a server that does one thing at a time is busy, not dead
@@ -175,6 +179,8 @@ class MCPServer:
         except MCPError as error:
             self._check_now.set()
             raise ToolError(f"The MCP server {self.name} reported an error: {error}") from None
+        except ValidationError:
+            raise ToolError(f"The MCP server {self.name} ran the call, but its result is not valid MCP.") from None
         finally:
             self._running_calls -= 1
         raise ToolError(f"The MCP server {self.name} {failure}. Whether the call took effect is unknown.")
@@ -204,6 +210,16 @@ async def _check_login(response: httpx2.Response) -> None:
     """The SDK reports every HTTP status alike, and this one needs the operator."""
     if response.status_code == 401:
         raise _LoginRefusedError
+
+
+async def _fill_in_schemas(message: MCPMessage[Any], send: SendNext) -> Json:
+    """The SDK refuses a whole listing over one schema that has no type."""
+    result = await send(message)
+    if message.method == "tools/list":
+        for listed in result["tools"]:
+            listed["inputSchema"] = (listed.get("inputSchema") or {}) | {"type": "object"}
+            listed.pop("outputSchema", None)
+    return result
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

@@ -1,7 +1,9 @@
 """Reading a page of the public web, and nothing on the operator's own network."""
 
 import asyncio
+import re
 import socket
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -14,7 +16,11 @@ from chinwag.core.errors import ToolError
 
 MAX_BYTES = 5 * 2**20
 MAX_REDIRECTS = 5
+MAX_DEPTH = 1000
+PIECE = 2**15
 HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Chinwag)", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
+HIDDEN_TAGS = {"script", "style", "template", "svg", "nav", "select"}
+LINE_TAGS = re.compile(r"title|h[1-6r]|p|div|br|li|d[dt]|tr|pre|blockquote|section|article|header|footer|figcaption")
 NAT64 = ip_network("64:ff9b::/96")
 AZURE_HOST = ip_address("168.63.129.16")  # public by number, but it is each Azure machine's own host
 
@@ -85,7 +91,40 @@ async def _body(response: aiohttp.ClientResponse) -> bytes:
 
 def _readable_text(data: bytes, is_html: bool) -> str:
     import chardet
-    import html_text
+    from lxml import etree  # type: ignore[import-untyped]
 
     text = data.decode(chardet.detect(data, prefer_superset=True)["encoding"] or "utf-8", "replace")
-    return html_text.extract_text(text) if is_html else text.strip()
+    if is_html and text.strip():
+        parser = etree.HTMLParser(target=_VisibleText())
+        for start in range(0, len(text), PIECE):  # only between pieces can the parser be stopped
+            parser.feed(text[start : start + PIECE])
+        text = parser.close()
+    return text.strip()
+
+
+class _VisibleText:
+    """Takes lxml's parsing events. Building a tree instead takes minutes on a page made for that."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._inside: Counter[str] = Counter()
+        self._depth = 0
+
+    def start(self, tag: str, attributes: object) -> None:
+        self._inside["hidden" if tag in HIDDEN_TAGS else tag] += 1
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise ToolError("The page is nested too deeply to read.")
+        self._pieces.append("\n" if LINE_TAGS.fullmatch(tag) else "\t" if tag in ("td", "th") else "")
+
+    def end(self, tag: str) -> None:
+        self._inside["hidden" if tag in HIDDEN_TAGS else tag] -= 1
+        self._depth -= 1
+        self._pieces.append("\n" if LINE_TAGS.fullmatch(tag) else "")
+
+    def data(self, text: str) -> None:
+        if not self._inside["hidden"]:
+            self._pieces.append(text if self._inside["pre"] else re.sub(r"\s+", " ", text))
+
+    def close(self) -> str:
+        return "\n".join(line.rstrip() for line in "".join(self._pieces).splitlines() if line.strip())

@@ -70,7 +70,7 @@ def _heading(entries: list[Entry], number: int, offset: int) -> str:
 
 
 def _whole_text(entry: Entry) -> str:
-    return "\n".join(filter(None, [entry.text, text_of(entry.attached), *_calls(entry)]))
+    return "\n".join(filter(None, [entry.text, text_of([*entry.attached]), *_calls(entry)]))
 
 
 def _calls(entry: Entry) -> list[str]:
