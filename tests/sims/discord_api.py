@@ -46,7 +46,6 @@ class DiscordApi(ChatSim):
             (f"POST {hook}", self._follow_up, "post"),
             (f"GET {hook}/messages/@original", lambda _, **at: self._original(**at), ""),
             (f"PATCH {hook}/messages/@original", lambda body, **at: self._show(self._original(**at), body), "edit"),
-            (f"DELETE {hook}/messages/@original", self._delete_original, ""),
         ]
         return [
             *(self._route(*row) for row in table),
@@ -236,10 +235,6 @@ class DiscordApi(ChatSim):
 
     def _original(self, application, token):
         return _get(self._hook(token), "original", 10008)
-
-    def _delete_original(self, _, application, token):
-        self._remove(self._original(application, token))
-        del self._interactions[token]["original"]
 
     def _follow_up(self, body, application, token):
         state = self._hook(token)

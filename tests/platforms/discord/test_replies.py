@@ -101,13 +101,6 @@ async def test_a_scheduled_run_is_a_plain_post(sim, answer):
     assert (sim.posted[0].thread, sim.calls["thread"]) == (None, 0)
 
 
-async def test_a_slash_command_that_is_answered_in_public_stops_thinking(sim, answer):
-    sent = await sim.command("reset", at=await sim.dm("hello"))
-    await (await answer(sent)).finish("Hello again.")
-
-    assert [(it.text, it.private) for it in sim.posted] == [("Hello again.", False)] and not sim.unanswered
-
-
 async def test_no_post_edit_or_further_page_notifies_anyone_or_fetches_a_link(sim, answer):
     loud = f"@everyone @here <@&{sim.group_id('all')}> <@{sim.user_id('bo')}> https://example.com"
     sent = await sim.mention("shout")

@@ -16,7 +16,6 @@ from chinwag.platforms.canvas import Call, Page, RateLimitedError, UneditableErr
 from chinwag.platforms.discord import markup
 from chinwag.platforms.discord.destination import Destination
 from chinwag.platforms.discord.events import time_of
-from chinwag.platforms.discord.interactions import Interaction
 from chinwag.platforms.discord.rest import Code, RejectedError, Rest
 
 NONCE_SECONDS = 60  # Discord promises "a few minutes"
@@ -49,8 +48,6 @@ class DiscordCanvas:
     async def prepare(self) -> None:
         if self._prepared:
             return
-        if self._to.reply_token:
-            await Interaction(self._rest, self._to.reply_token).stop_thinking()
         if self._ledger.state:  # an earlier worker has chosen between thread and channel
             await self._where.join_thread()
         else:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from discord.http import Route
@@ -46,25 +45,11 @@ class Interaction:
                 raise
 
     async def answer(self, body: Json, file: tuple[str, bytes] | None = None) -> None:
-        """To the caller alone."""
-        if await self._is_thinking():
+        """To the caller alone. A slash command shows "thinking" until its first answer."""
+        if self._is_slash and (await self._call("GET", ORIGINAL)).get("flags", 0) & LOADING:
             await self._call("PATCH", ORIGINAL, json=body, file=file)
         else:
             await self._call("POST", json={**body, "flags": body["flags"] | EPHEMERAL}, file=file)
-
-    async def stop_thinking(self) -> None:
-        """For a command whose answer everyone sees."""
-        with suppress(RejectedError, PlatformUnavailableError):
-            if await self._is_thinking():
-                await self._call("DELETE", ORIGINAL)
-
-    async def _is_thinking(self) -> bool:
-        try:
-            return self._is_slash and bool((await self._call("GET", ORIGINAL)).get("flags", 0) & LOADING)
-        except RejectedError as error:
-            if error.code == Code.UNKNOWN_MESSAGE:
-                return False
-            raise
 
     async def _call(self, method: str, path: str = "", **options: Any) -> Any:
         application = self._rest.application["id"]
