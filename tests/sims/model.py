@@ -15,7 +15,7 @@ TOKENS_AN_IMAGE = 1000
 FIELDS = {
     "system": {"role", "content", "name"},
     "user": {"role", "content", "name"},
-    "assistant": {"role", "content", "name", "tool_calls", "reasoning_content"},
+    "assistant": {"role", "content", "name", "tool_calls", "reasoning_content", "reasoning_details"},
     "tool": {"role", "content", "name", "tool_call_id"},
 }
 

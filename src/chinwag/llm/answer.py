@@ -1,6 +1,7 @@
 """Puts a streamed answer together from its pieces."""
 
 import uuid
+from itertools import groupby
 from typing import Any
 
 from chinwag.core.model import Json
@@ -54,7 +55,7 @@ class ToolCalls:
         call = self._latest_at.get(fragment.index)
         if fragment.id and not name:
             call = next((other for other in reversed(self._calls) if other["id"] == fragment.id), call)
-        if call is None or (name and call["name"] and not (fragment.id and fragment.id == call["id"])):
+        if call is None or (name and _starts_another(call, name, fragment.id)):
             call = self._latest_at[fragment.index] = {"id": "", "name": "", "arguments": [], "fields": {}}
             self._calls.append(call)
         call["id"] = call["id"] or fragment.id
@@ -72,3 +73,23 @@ class ToolCalls:
             if call["fields"]:
                 finished[call_id]["provider_specific_fields"] = call["fields"]
         return list(finished.values())
+
+
+def _starts_another(call: Json, name: str, call_id: str | None) -> bool:
+    """Some servers give every call the same index, and others repeat the name in each fragment of one call."""
+    if call_id and call["id"]:
+        return bool(call_id != call["id"])
+    return bool(call["name"]) and (name != call["name"] or "".join(call["arguments"]).rstrip().endswith("}"))
+
+
+def join_reasoning_details(deltas: list[Any]) -> list[Json]:
+    """OpenRouter's form of signed reasoning, which litellm's builder drops."""
+    fragments = [fragment for delta in deltas for fragment in getattr(delta, "reasoning_details", None) or ()]
+    details: list[Json] = []
+    for (kind, _), group in groupby(fragments, lambda it: (it.get("type"), it.get("index"))):
+        pieces = list(group)
+        if field := {"reasoning.text": "text", "reasoning.summary": "summary"}.get(kind):
+            whole = {key: value for piece in pieces for key, value in piece.items() if value not in (None, "")}
+            pieces = [whole | {field: "".join(piece.get(field) or "" for piece in pieces)}]
+        details += pieces
+    return details

@@ -3,11 +3,13 @@
 import asyncio
 from typing import Any, Literal
 
+import openai
+
 from chinwag.config.llm import LLMConfig
 from chinwag.core.errors import ModelError
 from chinwag.core.log import text_of
 from chinwag.core.model import Completion, Json, ModelRequest, Usage
-from chinwag.llm.answer import ThinkFilter, ToolCalls
+from chinwag.llm.answer import ThinkFilter, ToolCalls, join_reasoning_details
 from chinwag.llm.endpoint import Endpoint
 from chinwag.llm.failures import Failure, explain
 from chinwag.llm.history import adapt
@@ -16,7 +18,7 @@ from chinwag.llm.tap import Tap
 
 CHARACTERS_A_TOKEN = 4
 ENDINGS: dict[str, Literal["length", "filtered"]] = {"length": "length", "content_filter": "filtered"}
-SENT_BACK = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details", "provider_specific_fields")
+SENT_BACK = ("reasoning_content", "thinking_blocks", "reasoning_items", "provider_specific_fields")
 
 
 class Call:
@@ -73,15 +75,17 @@ class Call:
                         self._count(usage, stream.chunks)
                     if chunk.choices:
                         await self._take(chunk, tap)
-                    elif usage and self._finish_reason:
-                        break  # only litellm's logging is left, which costs as much as the rest of the call
+                    if chunk.choices and chunk.choices[0].finish_reason and _provider_finished(stream):
+                        self._finish_reason = chunk.choices[0].finish_reason
+                        await self._count_from_tail(stream.completion_stream)
+                    if self._finish_reason and self._usage:
+                        break  # all that is left is litellm's own logging, which is costly
             finally:
                 await stream.aclose()
 
     async def _take(self, chunk: Any, tap: Tap) -> None:
         self._chunks.append(chunk)
-        choice = chunk.choices[0]
-        delta = choice.delta
+        delta = chunk.choices[0].delta
         hidden = len(getattr(delta, "reasoning_content", None) or "")
         for fragment in delta.tool_calls or ():
             self._tool_calls.add(fragment)
@@ -89,7 +93,6 @@ class Call:
         text = tap.unheard(delta.content or "") or getattr(delta, "refusal", None) or ""
         if text or hidden:
             await self._hear(text, hidden)
-        self._finish_reason = choice.finish_reason or self._finish_reason
 
     async def _hear(self, text: str, hidden: int) -> bool:
         self._written += len(text) + hidden
@@ -109,10 +112,13 @@ class Call:
 
     def _message(self) -> Json:
         message: Json = {"role": "assistant", "content": "".join(self._shown) or None}
-        if any(getattr(chunk.choices[0].delta, field, None) for chunk in self._chunks for field in SENT_BACK):
+        deltas = [chunk.choices[0].delta for chunk in self._chunks]
+        if any(getattr(delta, field, None) for delta in deltas for field in SENT_BACK):
             whole: Any = litellm.stream_chunk_builder(self._chunks)
             fields = whole.choices[0].message.model_dump(exclude_none=True)
             message |= {field: fields[field] for field in SENT_BACK if fields.get(field)}
+        if details := join_reasoning_details(deltas):
+            message["reasoning_details"] = details
         if calls := self._tool_calls.finish():
             message["tool_calls"] = calls
         return message
@@ -122,6 +128,13 @@ class Call:
         costs = [getattr(getattr(chunk, "usage", None), "cost", None) for chunk in reversed(received)]
         if usage.prompt_tokens:
             self._usage = self._endpoint.usage(usage, next((c for c in costs if isinstance(c, int | float)), None))
+
+    async def _count_from_tail(self, upstream: Any) -> None:
+        """OpenAI's usage follows the finish. litellm would rebuild and price the whole answer before passing it on."""
+        if isinstance(upstream, openai.AsyncStream):
+            async for chunk in upstream:
+                if chunk.usage:
+                    self._count(litellm.types.utils.Usage(**chunk.usage.model_dump(exclude_none=True)), [chunk])
 
     def _estimate(self) -> Usage:
         sent = sum(len(text_of(m.get("content"))) + len(str(m.get("tool_calls", ""))) for m in self._prompt["messages"])
@@ -136,3 +149,8 @@ class Call:
             f"if the model is just slow, an admin can raise llm.{setting}."
         )
         return Failure(ModelError(text), may_be_billed=True)
+
+
+def _provider_finished(stream: Any) -> bool:
+    """litellm makes up a "stop" when some streams break off, Ollama's for one."""
+    return (stream.received_finish_reason or stream.intermittent_finish_reason) not in (None, "error")

@@ -14,6 +14,7 @@ ASSUMED_WINDOW = 32_768
 DEFAULT_OUTPUT_TOKENS = 16_384
 MILLION = 1_000_000
 OLLAMA = "ollama_chat"
+LOOKED_UP_ONLINE = ("ollama", "huggingface/")
 # Other routes to Claude are plain OpenAI servers, which may refuse the markers.
 TAKES_CACHE_MARKERS = {"anthropic", "bedrock", "vertex_ai", "azure_ai", "openrouter", "litellm_proxy"}
 CACHE_MARKERS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
@@ -56,16 +57,26 @@ class Endpoint:
             cost = sum(litellm.cost_per_token(model, custom_llm_provider=provider, usage_object=counted))
         return Usage(self.spec.name, counted.prompt_tokens, cached, counted.completion_tokens, cost)
 
-    def _look_up(self) -> Any:
+    def _look_up(self) -> Json:
+        name = f"{self.provider}/{self._model}"
         if self.provider == OLLAMA:
-            return {}  # litellm would ask the server, and its largest window may not fit the GPU
+            # For a model that is not in its table, litellm asks the server, and blocks the event loop meanwhile.
+            litellm.model_cost.setdefault(name, {"litellm_provider": OLLAMA, "mode": "chat"})
+            return {}
         base = self.config.base_model
-        for name in filter(None, [base and f"{self.provider}/{base}", base, f"{self.provider}/{self._model}"]):
-            with contextlib.suppress(litellm.exceptions.ModelNotMappedError):
-                facts = litellm.get_model_info(name)
-                if facts["key"] in litellm.model_cost:  # else it is a guess from the name, priced at nothing
-                    return facts
-        return {}
+        names = [f"{self.provider}/{base}", base, name] if base else [name]
+        if self.provider == "openrouter":  # the table lists few of its models, but most of the originals
+            names.append(self._model.rpartition("/")[2])
+        guess: Json = {}
+        for name in names:
+            if not name.startswith(LOOKED_UP_ONLINE):
+                with contextlib.suppress(litellm.exceptions.ModelNotMappedError):
+                    facts = dict(litellm.get_model_info(name))
+                    if facts["key"] in litellm.model_cost:
+                        return facts
+                    # litellm guesses a family's abilities from the name, and prices it at nothing.
+                    guess = guess or {key: value for key, value in facts.items() if "cost" not in key}
+        return guess
 
     def _describe(self) -> ModelSpec:
         config, facts, params = self.config, self._facts, self.config.params

@@ -13,6 +13,7 @@ from chinwag.llm.call import Call
 from chinwag.llm.endpoint import Endpoint, route
 from chinwag.llm.failures import Failure
 from chinwag.llm.sdk import litellm
+from chinwag.llm.tap import Tap
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +84,10 @@ class LLMProvider:
             pass
 
     async def aclose(self) -> None:
-        """Close idle connections. litellm keeps one pool a process, and opens it again when it is next needed."""
-        await litellm.close_litellm_async_clients()
-        litellm.in_memory_llm_clients_cache.flush_cache()
+        """Close litellm's connections, unless a call is using them: the process has one pool, opened on demand."""
+        if not Tap.active:
+            await litellm.close_litellm_async_clients()  # type: ignore[attr-defined, no-untyped-call]
+            litellm.in_memory_llm_clients_cache.flush_cache()  # type: ignore[no-untyped-call]
 
     async def _ask(self, endpoint: Endpoint, request: ModelRequest) -> Completion:
         attempt = 0

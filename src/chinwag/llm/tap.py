@@ -7,6 +7,7 @@ here, or a litellm whose insides have moved, simply goes through litellm at full
 
 import asyncio
 import contextlib
+import importlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextvars import ContextVar
@@ -34,7 +35,7 @@ _current: ContextVar["Tap | None"] = ContextVar("tap", default=None)
 class Tap(httpx.AsyncByteStream):
     """Listens to the first event stream that litellm opens inside `attached()`."""
 
-    _active: ClassVar[int] = 0
+    active: ClassVar[int] = 0  # calls in this process
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
@@ -44,11 +45,11 @@ class Tap(httpx.AsyncByteStream):
     @contextlib.contextmanager
     def attached(self) -> Iterator[None]:
         token = _current.set(self)
-        Tap._active += 1
+        Tap.active += 1
         try:
             yield
         finally:
-            Tap._active -= 1
+            Tap.active -= 1
             _current.reset(token)
 
     def unheard(self, text: str) -> str:
@@ -72,8 +73,8 @@ class Tap(httpx.AsyncByteStream):
                 else:
                     yield event + b"\n\n"
             # A large read means that more is waiting already.
-            if await self._tell(run) and Tap._active > UNPAUSED_STREAMS and len(data) < 16_000:
-                await self._pause(min(LONGEST_PAUSE, Tap._active * PAUSE_PER_STREAM))
+            if await self._tell(run) and Tap.active > UNPAUSED_STREAMS and len(data) < 16_000:
+                await self._pause(min(LONGEST_PAUSE, Tap.active * PAUSE_PER_STREAM))
         yield (run.merged() if run.pieces else b"") + unread
 
     async def aclose(self) -> None:
@@ -147,7 +148,7 @@ def _locate(body: Json) -> tuple[Json, str, bool]:
         (choice,) = body["choices"]
         delta = choice["delta"]
         (key,) = [key for key, value in delta.items() if value and key != "role"] or ["content"]
-        if key in ("content", "reasoning_content") and not choice.get("finish_reason"):
+        if key in ("content", "reasoning_content", "reasoning") and not choice.get("finish_reason"):
             return delta, key, key == "content"
     elif "candidates" in body:  # Gemini
         (candidate,) = body["candidates"]
@@ -164,9 +165,10 @@ def _locate(body: Json) -> tuple[Json, str, bool]:
 
 def _install() -> None:
     try:
-        transport: Any = litellm.llms.custom_httpx.aiohttp_transport.LiteLLMAiohttpTransport
+        module = importlib.import_module(".llms.custom_httpx.aiohttp_transport", litellm.__name__)
+        transport = module.LiteLLMAiohttpTransport
         send = transport.handle_async_request
-    except AttributeError:
+    except (ImportError, AttributeError):
         log.warning("This version of litellm cannot be tapped, so streaming takes more CPU.")
         return
 
