@@ -71,21 +71,17 @@ async def screen():
     os.close(it.far)
 
 
-async def test_a_failed_turn_exits_with_an_error_and_its_question_is_there_on_resume(chinwag, model):
-    model.script = lambda _: Answer("Bad key", status=401)
-    status, out, err = await chinwag(piped="\ufeffMy word is plüm.\r\n".encode())
-    assert (status, out) == (1, "") and "key" in err and "chinwag init" in err
+async def test_piped_input_reports_a_failure_denies_a_tool_and_is_resumed_with_yes(chinwag, model, orders):
+    buy = model.script
+    model.script = lambda request: Answer("Bad key", status=401) if request.after_tools else buy(request)
+    status, out, err = await chinwag(piped="\ufeffbuy plüms\r\n".encode())
+    assert (status, out, orders()) == (1, "", "")
+    assert all(part in err for part in ("chinwag init", '"item": "plüms"', "Pass --yes", "key"))
 
-    model.script = lambda _: Answer("It is **plüm**.")
-    assert await chinwag("chat", "--resume", piped=b"What is my word?") == (0, "It is **plüm**.\n", "")
-    assert "My word is plüm." in model.requests[-1].text and "\ufeff" not in model.requests[-1].text
-
-
-@pytest.mark.parametrize(("flags", "bought"), [([], ""), (["--yes"], "tea")])
-async def test_piped_input_approves_only_with_yes(chinwag, orders, flags, bought):
-    status, out, err = await chinwag("chat", *flags, piped=b"buy tea")
-    assert (status, out, orders()) == (0, "That is settled.\n", bought)
-    assert '"item": "tea"' in err
+    model.script = buy
+    status, out, err = await chinwag("chat", "--resume", "--yes", piped=b"buy tea")
+    assert (status, out, orders()) == (0, "That is settled.\n", "tea")
+    assert "buy plüms" in model.requests[-1].text and "\ufeff" not in model.requests[-1].text
 
 
 async def test_a_person_approves_a_call_stops_a_reply_and_leaves(launch, model, orders, screen):
@@ -118,6 +114,6 @@ async def test_with_nothing_configured_a_real_model_answers(chinwag, tmp_path):
     # The download is shared with earlier runs, and needs this machine's proxy and certificates.
     network = {k: v for k, v in os.environ.items() if re.search(r"^HF_|^SSL_|_CA_BUNDLE$|_PROXY$", k.upper())}
     folders = {"HOME": os.path.expanduser("~"), "XDG_CACHE_HOME": str(user_cache_path()), "CHINWAG_DATA_DIR": "data"}
-    question = b"What is the capital of France? Answer in one word."
+    question = b"What is the capital of France?"
     status, out, err = await chinwag(piped=question, CHINWAG_LOCAL_MODEL="135M", **folders, **network)
-    assert status == 0 and "Paris" in out and "only for trying things out" in err
+    assert status == 0 and "Paris" in out and "Z):" not in out and "only for trying things out" in err

@@ -37,12 +37,10 @@ class Keyboard:
                 text = (await self._messages.prompt_async(handle_sigint=False)).strip()
             except EOFError:
                 return None
-            except KeyboardInterrupt:
-                if not self._messages.default_buffer.text:
-                    return None
-            else:
-                if text:
-                    return None if text in ("/quit", "/exit") else text
+            except KeyboardInterrupt:  # never leaves: it may have been meant for a reply that had just ended
+                continue
+            if text:
+                return None if text in ("/quit", "/exit") else text
 
     async def confirm(self) -> bool | None:
         """Yes, no, or `None` for Ctrl-C."""

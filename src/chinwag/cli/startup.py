@@ -63,7 +63,10 @@ async def with_model(config: Config) -> AsyncIterator[Config]:
     if config.llm.model:
         yield config
         return
-    from chinwag.llm.local import local_model
+    from chinwag.llm.local import SHORT_PROMPT, local_model
 
+    agent = config.agent
+    if "system_prompt" not in agent.model_fields_set:
+        agent = agent.model_copy(update={"system_prompt": SHORT_PROMPT})
     async with local_model(config.env.chinwag_local_model) as llm:
-        yield config.model_copy(update={"llm": llm})
+        yield config.model_copy(update={"llm": llm, "agent": agent})

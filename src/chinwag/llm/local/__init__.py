@@ -16,6 +16,8 @@ from chinwag.core.errors import ConfigError
 
 DOWNLOAD_SIZES = {"135M": "270 MB", "360M": "730 MB", "1.7B": "3.4 GB"}
 CONTEXT_WINDOW = 4096
+# Told about tools and speakers, so small a model answers by copying the speaker's name and time.
+SHORT_PROMPT = "You are Chinwag, a helpful assistant."
 REAL_MODEL = "set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, or set CHINWAG_MODEL"
 
 
