@@ -7,6 +7,8 @@ from chinwag.config.team import AccessConfig, Rule
 from chinwag.core.events import Place
 from chinwag.core.platform import Person
 
+CHANNEL_SETTINGS = "access.allow.channels or access.deny.channels"
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -16,7 +18,7 @@ class Refusal:
 
 def refusal(access: AccessConfig, person: Person, place: Place) -> Refusal | None:
     if not permits_place(access, place):
-        return Refusal("access.allow.channels or access.deny.channels", None)
+        return Refusal(CHANNEL_SETTINGS, None)
     if place.shared and place.channel not in access.shared_channels:
         return Refusal("access.shared_channels", "I do not answer in channels shared with another organisation.")
     if person.standing != "member" and person.id not in access.guests:

@@ -13,6 +13,7 @@ from chinwag.core.events import Address, Decision
 from chinwag.core.frontend import ApprovalRequest, Verdict
 from chinwag.core.platform import Button
 from chinwag.core.turn import Answer
+from chinwag.features.audit import audit
 from chinwag.service.access import is_among
 from chinwag.service.visit import Visit
 from chinwag.store.conversations import Approval
@@ -73,7 +74,7 @@ class Approvals:
             return False
         approval.outcome, approval.settled_in = decision.outcome, self.visit.turn.id
         await self.visit.save()
-        await self._close(decision.approval, approval)
+        await self._close(decision.approval, approval, decision.address)
         return all(each.asked_in == self.visit.turn.id for each in self.waiting.values())
 
     async def withdraw(self) -> None:
@@ -81,7 +82,7 @@ class Approvals:
         for key, approval in self.waiting.items():
             if approval.asked_in != self.visit.turn.id:
                 approval.outcome = "stopped"
-                await self._close(key, approval)
+                await self._close(key, approval, self.visit.turn.address)
         await self.forget_settled()
 
     async def forget_settled(self) -> None:
@@ -89,7 +90,8 @@ class Approvals:
             self.visit.state.approvals = self.waiting
             await self.visit.save()
 
-    async def _close(self, key: str, approval: Approval) -> None:
+    async def _close(self, key: str, approval: Approval, by: Address) -> None:
+        audit("approval", by, approval.outcome or "stopped", tool=approval.tool, asker=approval.asker.person_key)
         await self.visit.inboxes.cancel_timer(_timer(key))
         await self.show(key, approval.asker, Answer(f"{OUTCOMES[approval.outcome or 'stopped']}: {_call(approval)}"))
 

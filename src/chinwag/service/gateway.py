@@ -10,7 +10,8 @@ from chinwag.config.team import ChannelConfig
 from chinwag.core.errors import DeliveryError, PlatformUnavailableError, StoreError
 from chinwag.core.events import Command, Deletion, Edit, Item, Message
 from chinwag.core.platform import CommandInfo, Platform
-from chinwag.service.access import permits_place
+from chinwag.features.audit import audit
+from chinwag.service.access import CHANNEL_SETTINGS, permits_place
 from chinwag.service.commands.table import LISTED, find_command
 from chinwag.service.context import SharedContext
 from chinwag.service.questions import is_addressed
@@ -74,10 +75,11 @@ class Gateway:
         await asyncio.gather(*map(read_missed, active))
 
     async def _accept_message(self, message: Message) -> None:
-        if not permits_place(self._config.access, message.address.place):
-            return
         chatter = not is_addressed(message, self._config)
-        if command := await self._typed_command(message):
+        if not permits_place(self._config.access, message.address.place):
+            if not chatter:
+                audit("refusal", message.address, "refused", setting=CHANNEL_SETTINGS)
+        elif command := await self._typed_command(message):
             await self._accept_command(command, only_if_joined=chatter)
         else:
             await self._inboxes.put(message, only_if_joined=chatter)

@@ -23,6 +23,8 @@ class CommandSpec:
     for_partner: bool = False
     """Also for the person who was last answered."""
     needs_thread: bool = False
+    argument_widens: bool = False
+    """Given its argument, it is about no single thread."""
     interrupts: bool = False
     """Stops the running turn, and drops the questions queued before it."""
     denies_approvals: bool = False
@@ -33,6 +35,9 @@ class CommandSpec:
 
     def is_change(self, args: str) -> bool:
         return self.changes == "always" or (self.changes == "with_argument" and bool(args))
+
+    def is_about_a_thread(self, args: str) -> bool:
+        return self.needs_thread and not (args and self.argument_widens)
 
     def check_caller(self, visit: Visit, args: str) -> None:
         state = visit.state
