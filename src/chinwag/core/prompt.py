@@ -82,8 +82,8 @@ def build_messages(context: Sequence[Entry], limit: int) -> list[Json]:
 def parse_arguments(call: Json) -> Json | None:
     """A tool call's arguments, or None if they are no JSON object."""
     try:
-        arguments = json.loads((call["function"].get("arguments") or "").strip() or "{}")
-    except ValueError:
+        arguments = json.loads((call["function"].get("arguments") or "").strip() or "{}", parse_constant=int)
+    except (ValueError, RecursionError):  # `int` refuses NaN and Infinity, as providers do
         return None
     return arguments if isinstance(arguments, dict) else None
 
