@@ -14,6 +14,7 @@ from chinwag.platforms.markdown import split
 from chinwag.platforms.writer import LiveReply
 from chinwag.store.connection import Store
 from chinwag.store.rates import RedisRateBudget
+from tests.platforms.ledger import Ledger
 from tests.support import RedisServer, until
 
 STOP = Button("Stop", "stop")
@@ -113,30 +114,6 @@ class Channel:
 
     async def stop(self, message_id, text, small_print):
         await self.attempt("stop_stream", lambda: self.grow(message_id, text, small_print, last=True))
-
-
-class Ledger:
-    def __init__(self, key="reply", state=None, inherited=False):
-        self.key, self.state, self.inherited = key, state, inherited
-        self.is_fresh, self.late, self.inline = True, [], []
-
-    def taken_over(self):
-        self.is_fresh = False
-        return Ledger(self.key, self.state, inherited=True)
-
-    async def hold(self):
-        if not self.is_fresh:
-            raise LeaseLostError
-
-    async def save(self, state):
-        await self.hold()
-        self.state = state
-
-    async def posted_inline(self, message_id):
-        self.inline.append(message_id)
-
-    async def landed_late(self, stray):
-        self.late.append(stray)
 
 
 @pytest.fixture

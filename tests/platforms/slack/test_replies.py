@@ -4,24 +4,12 @@ import redis
 from chinwag.core.errors import DeliveryError
 from chinwag.core.platform import Button, ReplyOptions
 from chinwag.platforms.slack.rendering import GAP, JOINER, paginate
+from tests.platforms.ledger import Ledger
 from tests.support import until
 
 pytestmark = pytest.mark.filterwarnings("ignore:assistant.threads.setStatus is deprecated")
 
 STOP = ReplyOptions(stop=Button("Stop", "stop"))
-
-
-class Ledger:
-    is_fresh = True
-
-    def __init__(self, key="turn", state=None, inherited=False):
-        self.key, self.state, self.inherited = key, state, inherited
-
-    async def hold(self):
-        pass
-
-    async def save(self, state):
-        self.state = state
 
 
 @pytest.fixture
