@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from redis.exceptions import RedisError
 
 from chinwag.core.errors import ConfigError, StoreError
 from chinwag.core.platform import Platform
@@ -65,9 +64,9 @@ class Endpoints:
 
     async def _problem(self) -> str | None:
         try:
-            await asyncio.wait_for(self._context.store.redis.ping(), 1.5)
-        except (RedisError, TimeoutError):
-            return "Redis does not answer"
+            await self._context.store.check()
+        except StoreError as error:
+            return str(error)
         return self.not_ready or next((f"{p.name} is not connected" for p in self.listening if not p.connected), None)
 
     async def _metrics(self, _: web.Request) -> web.Response:

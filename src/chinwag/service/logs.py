@@ -17,12 +17,15 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         at, trace = datetime.fromtimestamp(record.created, UTC), self._trace(record)
+        message = record.getMessage()
+        if not (self._verbose or record.name.startswith("chinwag")):
+            message = message.partition("\n")[0]  # asyncio and pydantic go on to quote the values at hand
         if self._readable:
-            parts = f"{at.astimezone():%T} {record.levelname:7}", turn.get() and f"[{turn.get()}]", record.getMessage()
+            parts = f"{at.astimezone():%T} {record.levelname:7}", turn.get() and f"[{turn.get()}]", message
             return " ".join(filter(None, parts)) + (trace and f"\n{trace}")
         line = {"time": at.isoformat(timespec="milliseconds"), "level": record.levelname, "logger": record.name}
         extra = {"turn": turn.get(), "traceback": trace, **getattr(record, "fields", {})}
-        return json.dumps(line | {"message": record.getMessage()} | {k: v for k, v in extra.items() if v})
+        return json.dumps(line | {"message": message} | {k: v for k, v in extra.items() if v})
 
     def _trace(self, record: logging.LogRecord) -> str:
         """An exception's own words can quote a message or a key, so only DEBUG shows them."""
@@ -38,4 +41,5 @@ def set_up(level: str) -> None:
     handler.setFormatter(Formatter(readable=sys.stderr.isatty(), verbose=level == "DEBUG"))
     # The SDKs log whole payloads below WARNING.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     logging.getLogger("chinwag").setLevel(level)

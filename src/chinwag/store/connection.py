@@ -1,8 +1,9 @@
 """The one owner of Redis connections, key names and scripts."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from importlib.resources import files
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -22,23 +23,30 @@ from chinwag.store.embedded import embedded_redis
 FORMAT = 1
 CONNECTIONS = 32
 SCRIPTS = files("chinwag.store") / "lua"
+# A server that answers but takes no write for now: it lacks replicas or disk, runs a slow script, or was demoted.
+PASSING_REFUSALS = ("NOREPLICAS", "MISCONF", "BUSY ", "UNBLOCKED force")
+UNREACHABLE = "Redis cannot be reached. Try again in a moment."
 
 
 class Store:
     """Commands are retried for about half a minute, so every one of them must be safe to run twice."""
 
-    def __init__(self, redis: Redis, prefix: str) -> None:
-        self.redis: Any = redis  # redis-py types each reply as "awaitable or not"
+    def __init__(self, url: str, prefix: str, retries: int) -> None:
+        # redis-py types each reply as "awaitable or not", and copies a bound method together with its object.
+        self.redis: Any = _client(url, retries, lambda error: self._note(error))
+        self.failed_at = 0.0
+        """When a command last found Redis away. A server that came back may lack the writes before then."""
         self._tag = f"{{{prefix}}}"
         self._scripts: dict[str, AsyncScript] = {}
 
     @classmethod
     @asynccontextmanager
     async def open(cls, url: str, prefix: str = "chinwag") -> AsyncIterator["Store"]:
-        async with _client(url, retries=0) as probe:
-            await cls(probe, prefix)._check_format(url)
-        async with _client(url, retries=60) as redis:
-            yield cls(redis, prefix)
+        probe, store = cls(url, prefix, retries=0), cls(url, prefix, retries=60)
+        async with probe.redis:
+            await probe._check_format(url)
+        async with store.redis:
+            yield store
 
     @classmethod
     @asynccontextmanager
@@ -59,9 +67,20 @@ class Store:
         with store_errors():
             return await self._scripts[script]([self.key()], args)
 
+    async def check(self) -> None:
+        """Raise `StoreError` unless Redis takes a write right now."""
+        try:
+            with store_errors():
+                await asyncio.wait_for(self.redis.set(self.key("probe"), 1, ex=10), 1.5)
+        except TimeoutError:
+            raise StoreError(UNREACHABLE) from None
+
     async def warnings(self) -> list[str]:
         """Server settings that can lose our data, each with its fix."""
-        info = await self.redis.info()
+        try:
+            info = await self.redis.info()
+        except exceptions.ResponseError:
+            return ["Redis does not allow INFO. Check that it has appendonly yes and maxmemory-policy noeviction."]
         found = []
         if info.get("maxmemory") and info.get("maxmemory_policy", "noeviction") != "noeviction":
             found.append(
@@ -75,6 +94,12 @@ class Store:
             )
         return found
 
+    def _note(self, error: Exception) -> bool:
+        """Tell whether to try again."""
+        if passing := _is_passing(error):
+            self.failed_at = time.time()
+        return passing
+
     async def _check_format(self, url: str) -> None:
         address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
         key = f"{self._tag}:format"
@@ -83,12 +108,14 @@ class Store:
                 while (stored := await self._read_when_loaded(key)) == "":
                     await asyncio.sleep(0.2)
                 if stored is None:
-                    with store_errors():
+                    with suppress(exceptions.OutOfMemoryError):  # `check` reports that, for as long as it lasts
                         await self.redis.set(key, FORMAT, nx=True)
         except exceptions.AuthenticationError:
             raise ConfigError(
                 f"Redis at {address} refused the password. Give REDIS_URL as redis://:PASSWORD@HOST:PORT."
             ) from None
+        except TypeError as error:
+            raise ConfigError(f"REDIS_URL has an option after its `?` that is not known ({error}).") from None
         except (exceptions.RedisError, OSError) as error:
             raise ConfigError(
                 f"Cannot reach Redis at {address} ({str(error) or 'no answer'}). Start it, or correct REDIS_URL."
@@ -113,12 +140,17 @@ def store_errors() -> Iterator[None]:
         yield
     except exceptions.OutOfMemoryError:
         raise StoreError("Redis is full. An operator must raise its maxmemory, or set retention_days.") from None
-    except (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError) as error:
-        raise StoreError("Redis cannot be reached. Try again in a moment.") from error
-    except exceptions.ResponseError as error:
+    except exceptions.RedisError as error:
+        if _is_passing(error):
+            raise StoreError(UNREACHABLE) from error
         if str(error).startswith("FENCED"):
             raise LeaseLostError from None
         raise
+
+
+def _is_passing(error: Exception) -> bool:
+    away = exceptions.ConnectionError | exceptions.TimeoutError | exceptions.ReadOnlyError | exceptions.MasterDownError
+    return isinstance(error, away) or str(error).startswith(PASSING_REFUSALS)
 
 
 def _source(script: str) -> str:
@@ -128,14 +160,13 @@ def _source(script: str) -> str:
     return "\n".join(["local P = KEYS[1]", *((SCRIPTS / f"{name}.lua").read_text("utf-8") for name in used), text])
 
 
-def _client(url: str, retries: int) -> Redis:
+def _client(url: str, retries: int, is_retryable: Callable[[Exception], bool]) -> Redis:
     options: dict[str, Any] = {
         "decode_responses": True,
         "socket_timeout": 5,
         "socket_connect_timeout": 3,
         "socket_keepalive": True,
-        "retry": Retry(ExponentialBackoff(cap=0.5, base=0.02), retries),
-        "retry_on_error": [exceptions.ReadOnlyError],
+        "retry": Retry(ExponentialBackoff(cap=0.5, base=0.02), retries, (exceptions.RedisError,), is_retryable),
     }
     try:
         if "+sentinel" in urlsplit(url).scheme:

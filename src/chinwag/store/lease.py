@@ -32,6 +32,7 @@ class Lease:
     renewed_at: float
     stopped: bool = False
     lost: bool = False
+    unanswered: int = 0  # seconds for which this worker has been running, and Redis has not renewed the lease
     _on_stop: Callable[[], object] | None = field(default=None, init=False)
 
     @property
@@ -62,7 +63,7 @@ class Lease:
             asyncio.get_running_loop().call_soon(action)
 
     async def mark_running(self) -> None:
-        await self.store.run("job_note", *self.fence, "running")
+        await self.store.run("job_note", *self.fence, f"attempt:{self.token}")
 
     async def ledger(self, key: str, address: Address) -> "ReplyLedger":
         with store_errors():

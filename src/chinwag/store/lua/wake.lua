@@ -1,5 +1,6 @@
--- A conversation with work has one entry on a stream. So that nobody starves the rest, a person or a channel (a lane)
--- has only a few entries waiting there. Its other conversations are parked, and join at the back as those are taken.
+-- A conversation with work has one entry on a stream of its platform, which only workers with that platform's token
+-- read. So that nobody starves the rest, a person or a channel (a lane) has only a few entries waiting there. Its other
+-- conversations are parked, and join at the back as those are taken.
 local LANE_WIDTH = 4
 
 local function now()
@@ -7,16 +8,20 @@ local function now()
   return time[1] + time[2] / 1e6
 end
 
+local function enter(line, conversation)
+  local stream = P .. line .. ':' .. string.match(conversation, '^#?([^:]*)')
+  redis.call('HSET', P .. 'job:' .. conversation, 'entry', redis.call('XADD', stream, '*', 'conversation', conversation))
+end
+
 local function offer(conversation)
-  local job = P .. 'job:' .. conversation
-  local lanes = redis.call('HMGET', job, 'person', 'channel')
+  local lanes = redis.call('HMGET', P .. 'job:' .. conversation, 'person', 'channel')
   for _, lane in ipairs(lanes) do
     if tonumber(redis.call('HGET', P .. 'lanes', lane) or 0) >= LANE_WIDTH then
       return redis.call('RPUSH', P .. 'lane:' .. lane, conversation)
     end
   end
   for _, lane in ipairs(lanes) do redis.call('HINCRBY', P .. 'lanes', lane, 1) end
-  redis.call('HSET', job, 'entry', redis.call('XADD', P .. 'ready', '*', 'conversation', conversation))
+  enter('ready', conversation)
 end
 
 local function leave_lane(lane)
@@ -32,9 +37,7 @@ local function wake(conversation)
   local job = P .. 'job:' .. conversation
   local first = redis.call('ZRANGE', P .. 'inbox:' .. conversation, 0, 0)[1]
   if not first or redis.call('EXISTS', job) == 1 then return end
-  if string.find(conversation, '#', 1, true) then
-    return redis.call('HSET', job, 'entry', redis.call('XADD', P .. 'urgent', '*', 'conversation', conversation))
-  end
+  if string.find(conversation, '#', 1, true) then return enter('urgent', conversation) end
   local address = cjson.decode(redis.call('HGET', P .. 'items:' .. conversation, first)).address
   redis.call('HSET', job, 'person', address.person, 'channel', 'in:' .. address.place.channel)
   redis.call('ZADD', P .. 'waiting', now(), conversation)
