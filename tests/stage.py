@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 from chinwag.config import Config
 from chinwag.service.main import serve
@@ -50,19 +51,20 @@ class Stage:
         leaving = asyncio.Event()
         task = asyncio.create_task(serve(config, roles, leaving))
         self._running.append((task, leaving))
-        await self._wait_until_ready(lambda: task.done() and (task.result(), "it ended"))
+        await self._wait_until_ready(self.ports[-1], lambda: task.done() and (task.result(), "it ended"))
         return config
 
     async def launch(self, role="serve", **settings):
         whole, env = self._prepare(settings)
-        (self.folder / "config.yaml").write_text(json.dumps(whole))
+        port = self.ports[-1]
+        (self.folder / f"{port}.yaml").write_text(json.dumps(whole))
         with (self.folder / "log").open("ab") as log:
-            env |= {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
+            env |= {"PATH": os.environ["PATH"], "HOME": str(self.folder), "CHINWAG_CONFIG": f"{port}.yaml"}
             process = await asyncio.create_subprocess_exec(
                 sys.executable, "-m", "chinwag", role, cwd=self.folder, env=env, stdout=log, stderr=log
             )
         self._processes.append(process)
-        await self._wait_until_ready(lambda: process.returncode is not None and self.log)
+        await self._wait_until_ready(port, lambda: process.returncode is not None and self.log)
         return process
 
     async def stop(self):
@@ -82,6 +84,18 @@ class Stage:
     @property
     def log(self):
         return (self.folder / "log").read_text()
+
+    def offer_orders(self):
+        """Offer the writing tool `shop__order`, whose call lasts until the file that its `wait_for` names exists."""
+        (self.folder / "tools.json").write_text(json.dumps([{"name": "order", "inputSchema": {"type": "object"}}]))
+        (self.folder / "calls").touch()
+        script = Path(__file__).parent / "tools" / "stdio_server.py"
+        self.settings["mcp_servers"] = {"shop": {"command": sys.executable, "args": [str(script), str(self.folder)]}}
+
+    @property
+    def orders(self):
+        """The arguments of each call that has started."""
+        return [json.loads(line)["arguments"] for line in (self.folder / "calls").read_text().splitlines()]
 
     def everything(self, sent):
         return "\n".join(f"{posted.text}\n{posted.small_print}" for posted in self.chat.replies(sent))
@@ -121,9 +135,7 @@ class Stage:
         llm = {"model": "openai/gpt-4o-mini", "api_base": self.model.url, "api_key": "sk-test"}
         return self.settings | {"llm": llm | self.settings.get("llm", {})}, self.env | {"PORT": str(self.ports[-1])}
 
-    async def _wait_until_ready(self, ended):
-        port = self.ports[-1]
-
+    async def _wait_until_ready(self, port, ended):
         async def is_ready():
             assert not ended(), ended()
             try:

@@ -52,3 +52,15 @@ class RedisServer:
 
     def __exit__(self, *_):
         self.kill()
+
+
+async def expire_leases(store):
+    """Make every held conversation look abandoned, without the wait."""
+    async for stream in store.redis.scan_iter(store.key("*"), _type="stream"):
+        for held in await store.redis.xpending_range(stream, "workers", "-", "+", 1000):
+            await store.redis.xclaim(stream, "workers", held["consumer"], 0, [held["message_id"]], idle=60_000)
+
+
+async def is_idle(store):
+    """Whether no turn waits or runs."""
+    return not await store.redis.keys(store.key("job", "*"))
