@@ -165,7 +165,6 @@ def _client(url: str, retries: int, is_retryable: Callable[[Exception], bool]) -
         "decode_responses": True,
         "socket_timeout": 5,
         "socket_connect_timeout": 3,
-        "socket_keepalive": True,
         "retry": Retry(ExponentialBackoff(cap=0.5, base=0.02), retries, (exceptions.RedisError,), is_retryable),
     }
     try:
