@@ -36,6 +36,7 @@ def serve(file: Path, port: int, key: str) -> xllamacpp.Server:
     params = xllamacpp.CommonParams()
     params.model.path, params.hostnames, params.port, params.api_keys = str(file), ["127.0.0.1"], port, [key]
     params.n_ctx, params.n_parallel, params.chat_template, params.verbosity = CONTEXT_WINDOW, 1, "chatml", 0
+    params.sampling.penalty_repeat = 1.1  # or it loops until its output limit
     # Its threads wait for each other, so one that shares a core slows them all.
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(4, max(1, (os.cpu_count() or 1) // 2))
     return xllamacpp.Server(params)
