@@ -38,6 +38,8 @@ class AgentConfig(Section):
 class ChannelConfig(Section):
     agent: str | None = None
     """The agent that answers here, from `agents`."""
+    switch_to: list[str] = Field(default_factory=list)
+    """Further agents that the `agent` command may choose here."""
     reply: Literal["thread", "inline"] = "thread"
     """With `inline`, the channel itself is one conversation and no thread is opened."""
     require_mention: bool = True
@@ -50,12 +52,12 @@ class Audience(Section):
     groups: list[Id] = Field(default_factory=list)
     """Discord role ids and Slack user group ids."""
     channels: list[Id] = Field(default_factory=list)
-    """Channel ids. A thread counts as its channel."""
+    """Channel ids. A thread counts as its channel, and `dm` stands for every DM."""
 
 
 class Rule(Section):
     allow: Audience = Field(default_factory=Audience)
-    """If it lists people or groups, only they get in. If it lists channels, only those and DMs do."""
+    """If it lists people or groups, only they get in. If it lists channels, only those do, and for the bot DMs."""
     deny: Audience = Field(default_factory=Audience)
     """Never let in, whatever `allow` says."""
 
@@ -99,7 +101,7 @@ class Limits(Section):
     user_monthly_usd: NonNegativeFloat | None = None
     """What one person may spend in a month."""
     channel_daily_usd: NonNegativeFloat | None = None
-    """What one channel may spend in a day."""
+    """What one channel may spend in a day. A DM is no channel."""
     channel_monthly_usd: NonNegativeFloat | None = None
     """What one channel may spend in a month."""
     total_daily_usd: NonNegativeFloat | None = 100

@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import dataclass
 
-from chinwag.core.errors import ChinwagError, LeaseLostError, ToolError
+from chinwag.core.errors import ChinwagError, LeaseLostError, RefusedError, ToolError
 from chinwag.core.frontend import ApprovalRequest, Frontend
 from chinwag.core.journal import Journal
 from chinwag.core.log import Entry, Kind, derived_id
@@ -30,7 +30,7 @@ class ToolCalls:
 
     async def run(self) -> bool:
         """Answer every open call, side by side. While an approval is pending run none, and give False."""
-        plans = {call["id"]: self._plan(call) for call in self.step.unanswered}
+        plans = {call["id"]: await self._plan(call) for call in self.step.unanswered}
         asked = {
             call_id: ApprovalRequest(derived_id(self.step.entry.id, call_id), plan[0].name, plan[1])
             for call_id, plan in plans.items()
@@ -48,7 +48,7 @@ class ToolCalls:
             raise failures.exceptions[0] from None
         return True
 
-    def _plan(self, call: Json) -> tuple[Tool, Json] | str:
+    async def _plan(self, call: Json) -> tuple[Tool, Json] | str:
         """What to run, or the result of a call that must not run."""
         tool, arguments = self.tools.get(call["function"]["name"]), parse_arguments(call)
         if call["id"] in self.step.started:
@@ -57,6 +57,11 @@ class ToolCalls:
             return f"Error: there is no tool named {call['function']['name']!r}."
         if arguments is None:
             return "Error: the arguments were not a whole JSON object, so the call was not run."
+        try:
+            if tool.check:
+                await tool.check(arguments)
+        except (ToolError, RefusedError) as error:
+            return f"Error: {error}"
         return tool, arguments
 
     async def _answer(self, call_id: str, plan: tuple[Tool, Json] | str) -> None:
@@ -64,7 +69,8 @@ class ToolCalls:
         if (extra := len(result) - self.most_characters) > 0:
             result = f"{result[: self.most_characters]}\n[Cut: {extra:,} more characters. Ask for less at a time.]"
         # A lone surrogate, as from an undecodable file name, could be neither stored nor sent.
-        await self._record("message", call_id, role="tool", content=result.encode(errors="replace").decode())
+        content, own_words = result.encode(errors="replace").decode(), isinstance(plan, str) or plan[0].own_words
+        await self._record("message", call_id, own_words, role="tool", content=content)
 
     async def _execute(self, call_id: str, tool: Tool, arguments: Json) -> str:
         if not tool.read_only:
@@ -84,5 +90,6 @@ class ToolCalls:
         finally:
             self.journal.count(tool_figures(tool.name, failed, time.monotonic() - began))
 
-    async def _record(self, kind: Kind, call_id: str, **message: str) -> None:
-        await self.journal.write(Entry(kind=kind, turn=self.turn, message={"tool_call_id": call_id, **message}))
+    async def _record(self, kind: Kind, call_id: str, own_words: bool = False, **fields: str) -> None:
+        message = {"tool_call_id": call_id, **fields}
+        await self.journal.write(Entry(kind=kind, turn=self.turn, message=message, own_words=own_words))

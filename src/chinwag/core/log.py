@@ -54,6 +54,8 @@ class Entry(BaseModel, frozen=True):
     undoes: Sequence[str] = ()
     untrusted: bool = False
     """Set on a summary of text from a tool, a file or a bot."""
+    own_words: bool = False
+    """Set on a tool's result that holds no text from outside the conversation."""
 
     @property
     def role(self) -> str:
@@ -75,7 +77,7 @@ class Entry(BaseModel, frozen=True):
     @property
     def may_hold_instructions(self) -> bool:
         """Whether the text came from a tool, a file or a bot, rather than from a person or the model."""
-        return self.untrusted or self.from_bot or bool(self.attached) or self.role == "tool"
+        return self.untrusted or self.from_bot or bool(self.attached) or (self.role == "tool" and not self.own_words)
 
 
 def text_of(content: str | list[Json] | None) -> str:

@@ -43,6 +43,10 @@ class Tool:
     read_only: bool = False
     """Whether a call may be repeated after a crash."""
     needs_approval: Callable[[Json], bool] = lambda _: True
+    check: Callable[[Json], Awaitable[object]] | None = None
+    """Raises `ToolError` or `RefusedError` for a call that cannot run, so that nobody is asked to approve it."""
+    own_words: bool = False
+    """Whether its results hold no text from outside the conversation."""
 
     @cached_property
     def schema(self) -> Json:

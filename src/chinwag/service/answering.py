@@ -92,7 +92,8 @@ class Answering:
     async def _on_chatter(self, messages: Sequence[Message]) -> None:
         """Keep messages as context. Once someone else has written, the next question needs a mention."""
         door, address = self.door, self.door.lease.items[0].address
-        if door.state.partner not in ("", address.person):
+        # Slack can deliver a message after the question that followed it.
+        if door.state.partner not in ("", address.person) and door.lease.items[-1].at > door.state.asked_at:
             door.state.partner = ""
             await Conversations(door.store, door.lease.token).save(door.state, address, listed=False)
         if messages:

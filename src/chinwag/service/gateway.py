@@ -11,7 +11,7 @@ from chinwag.core.errors import DeliveryError, PlatformUnavailableError, StoreEr
 from chinwag.core.events import Command, Deletion, Edit, Item, Message
 from chinwag.core.platform import CommandInfo, Platform
 from chinwag.features.audit import audit
-from chinwag.service.access import CHANNEL_SETTINGS, permits_place
+from chinwag.service.access import CHANNEL_SETTINGS, answers_in
 from chinwag.service.commands.table import LISTED, find_command
 from chinwag.service.context import SharedContext
 from chinwag.service.questions import is_addressed
@@ -76,7 +76,7 @@ class Gateway:
 
     async def _accept_message(self, message: Message) -> None:
         chatter = not is_addressed(message, self._config)
-        if not permits_place(self._config.access, message.address.place):
+        if not answers_in(self._config.access, message.address.place):
             if not chatter:
                 audit("refusal", message.address, "refused", setting=CHANNEL_SETTINGS)
         elif command := await self._typed_command(message):
@@ -100,7 +100,9 @@ class Gateway:
         command = Command(
             id=message.id, address=message.address, at=message.at, name=name.lower(), args="".join(args), via="typed"
         )
-        if text.startswith(prefix) or (message.mentions_us and not args):
+        # The model could only pretend to forget someone.
+        asks_for_erasure = text.lower() == "forget me" and is_addressed(message, self._config)
+        if text.startswith(prefix) or (message.mentions_us and not args) or asks_for_erasure:
             return command
         # A second delivery of a bare "stop" must not pass for a question once the reply has ended.
         if text.lower() == "stop" and (

@@ -4,9 +4,10 @@ import logging
 from contextlib import suppress
 
 from chinwag.core.errors import ChinwagError, DeliveryError, LeaseLostError
-from chinwag.core.events import Command, Decision, Message, Repaint
+from chinwag.core.events import Command, Decision, Deletion, Edit, Message, Repaint, ScheduledRun
 from chinwag.core.platform import Platform, ReplyOptions
-from chinwag.service import metrics
+from chinwag.features.schedules import Schedule, Schedules
+from chinwag.service import amendments, metrics, scheduled
 from chinwag.service.admission import Door
 from chinwag.service.answering import Answering
 from chinwag.service.commands.running import Commands
@@ -31,8 +32,11 @@ class Job:
         self._messages = [item for item in lease.items if isinstance(item, Message)]
 
     async def run(self) -> None:
+        # If this fails the job is left for another attempt, since the schedule would otherwise never run again.
+        run = self._lease.items[0]
+        schedule = await Schedules(self._door.store).begin(run) if isinstance(run, ScheduledRun) else None
         try:
-            await self._dispatch()
+            await self._dispatch(schedule)
         except DeliveryError as error:
             log.warning("Nowhere to write in %s: %s", self._lease.conversation, error)
         except ChinwagError as error:
@@ -49,7 +53,7 @@ class Job:
         log.error("Giving up on a turn in %s: it has killed three workers", self._lease.conversation)
         await self._fail(POISON)
 
-    async def _dispatch(self) -> None:
+    async def _dispatch(self, schedule: Schedule | None) -> None:
         door, outbox = self._door, self._outbox
         match self._lease.items[0]:
             case Message():
@@ -58,6 +62,12 @@ class Job:
                 await Answering(door, outbox).on_decision(decision)
             case Command() as command:
                 await Commands(door, outbox).on_command(command)
+            case ScheduledRun() as run if schedule:
+                await scheduled.on_run(door, outbox, run, schedule)
+            case Edit() as edit:
+                await amendments.on_edit(door, edit)
+            case Deletion() as deletion:
+                await amendments.on_deletion(door, outbox, deletion)
             case Repaint(address=address, reply=key, stray=stray):
                 await (await outbox.open(key, address, ReplyOptions())).repaint(stray)
 
@@ -66,7 +76,7 @@ class Job:
         metrics.TURNS.labels("failed").inc()
         await self._outbox.abandon()
         door, lease, first = self._door, self._lease, self._lease.items[0]
-        was_asked = pick_questions(self._messages, door.state.partner, door.config)
+        was_asked = isinstance(first, ScheduledRun) or pick_questions(self._messages, door.state.partner, door.config)
         if isinstance(first, Command) and not lease.saved_reply:
             await door.platform.tell(first.address, cause)
         elif was_asked or self._outbox.opened or lease.saved_reply:

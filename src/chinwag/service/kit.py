@@ -1,20 +1,27 @@
 """The models and tools that a process holds, and the agent that it builds from them for each turn."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field
 from functools import partial
 
-from chinwag.config.team import AgentConfig, ChannelConfig
+from chinwag.config.llm import LLMConfig
 from chinwag.core.agent import Agent
-from chinwag.core.model import Model
+from chinwag.core.model import Json, Model, ModelSpec
 from chinwag.core.tools import Tool
 from chinwag.features.attachments import WithImages
+from chinwag.features.audit import with_audit
+from chinwag.features.budgets import Budgeted
+from chinwag.features.extensions import Extensions, Filter, Filtered
+from chinwag.features.memory import Memory, WithMemory
+from chinwag.features.schedules import Schedules
+from chinwag.features.usage import with_usage
 from chinwag.llm.provider import LLMProvider
 from chinwag.llm.search import search
+from chinwag.service.agents import Agents, Profile
 from chinwag.service.context import SharedContext
 from chinwag.service.metrics import Metered
+from chinwag.service.roles import DeniedModel
 from chinwag.service.visit import Visit
 from chinwag.tools.chat import chat_tools
 from chinwag.tools.mcp import MCPServers
@@ -22,11 +29,29 @@ from chinwag.tools.registry import ToolRegistry
 
 
 @dataclass(frozen=True)
+class WrappedTools:
+    """Wraps only the tools that are called, since there may be hundreds."""
+
+    tools: ToolRegistry
+    wrap: Callable[[Tool], Tool]
+
+    def get_tool_schemas(self) -> Sequence[Json]:
+        return self.tools.get_tool_schemas()
+
+    def get(self, name: str) -> Tool | None:
+        return self.wrap(tool) if (tool := self.tools.get(name)) else None
+
+
+@dataclass(frozen=True)
 class Kit:
     context: SharedContext
+    agents: Agents
     llm: LLMProvider
-    builtins: ToolRegistry
+    fallbacks: Sequence[ModelSpec]
+    tools: ToolRegistry  # those built in, and those of extensions
     servers: MCPServers
+    filters: Sequence[Filter]
+    _by_fallbacks: dict[tuple[str, ...], LLMProvider] = field(default_factory=dict)
 
     @classmethod
     @asynccontextmanager
@@ -36,29 +61,59 @@ class Kit:
         searcher = None
         if web.search_provider:
             searcher = partial(search, provider=web.search_provider, api_key=key, api_base=web.search_api_base)
+        agents, tools = Agents(config), ToolRegistry.with_builtins(web, searcher)
+        extensions = Extensions(tools.tool)
+        extensions.load(config.extensions)
         async with aclosing(LLMProvider.from_config(config.llm)) as llm, MCPServers.open(config.mcp_servers) as servers:
-            yield cls(context, llm, ToolRegistry.with_builtins(web, searcher), servers)
+            yield cls(context, agents, llm, _fallback_specs(config.llm), tools, servers, extensions.filters)
 
     def agent_for(self, visit: Visit) -> Agent:
-        settings = self._settings(visit)
-        tools = ToolRegistry(self._tools(visit, settings))
-        return Agent(agent_config=settings, llm=self._model(visit, settings), tools=tools, context=visit.context)
+        profile, address = self.agents.pick(visit.turn.place, visit.state.agent), visit.turn.address
+        offered = ToolRegistry(self._tools(visit, profile))
+        model = self._model(visit, profile)
+        if offered.get("remember"):
+            model = WithMemory(model, Memory(visit.store), address.place.audience)
 
-    def _settings(self, visit: Visit) -> AgentConfig:
-        config = visit.config
-        name = visit.state.agent or config.channels.get(visit.turn.place.channel, ChannelConfig()).agent
-        return config.agents.get(name or "", config.agent)
+        def wrap(tool: Tool) -> Tool:
+            return visit.roles.guard(with_usage(with_audit(tool, address), visit.store, address))
 
-    def _model(self, visit: Visit, settings: AgentConfig) -> Model:
-        # The config may have dropped the model that a thread once chose.
-        name = visit.state.model if visit.state.model in self.llm.names else settings.model
-        return WithImages(Metered(self.llm.select(name) if name else self.llm), visit.store)
+        return Agent(agent_config=profile.settings, llm=model, tools=WrappedTools(offered, wrap), context=visit.context)
 
-    def _tools(self, visit: Visit, settings: AgentConfig) -> list[Tool]:
-        turn, tools = visit.turn, list(self.builtins)
+    def _model(self, visit: Visit, profile: Profile) -> Model:
+        roles, chosen = visit.roles, visit.state.model
+        # What a thread chose may have left the config, or be denied to whoever asks now.
+        name = chosen if chosen in self.llm.names and roles.permit_model(chosen) else profile.settings.model
+        llm = self._provider(roles.permit_model)
+        llm = llm.select(name) if name else llm
+        if not roles.permit_model(llm.spec.name):
+            return DeniedModel(llm.spec, roles)
+        limits, seconds = visit.config.limits, profile.settings.turn_seconds
+        model = Budgeted(
+            WithImages(Metered(llm), visit.store), visit.store, limits, visit.turn, seconds, self.fallbacks
+        )
+        return Filtered(model, self.filters) if self.filters else model
+
+    def _provider(self, permits: Callable[[str], bool]) -> LLMProvider:
+        """One that cannot fall back on a denied model."""
+        config = self.context.config.llm
+        fallbacks = [each for each in config.fallbacks if permits(each.name)]
+        if len(fallbacks) == len(config.fallbacks):
+            return self.llm
+        if (names := tuple(each.name for each in fallbacks)) not in self._by_fallbacks:
+            self._by_fallbacks[names] = LLMProvider.from_config(config.model_copy(update={"fallbacks": fallbacks}))
+        return self._by_fallbacks[names]
+
+    def _tools(self, visit: Visit, profile: Profile) -> list[Tool]:
+        turn = visit.turn
+        tools = [*self.tools, Memory(visit.store).tool(turn)]
         if turn.platform:
-            tools += chat_tools(
-                turn.platform, turn.address, not_before=visit.state.reset_at, visible=visit.reader.visible
-            )
+            visible = visit.reader.visible
+            tools += chat_tools(turn.platform, turn.address, not_before=visit.state.reset_at, visible=visible)
+            tools.append(Schedules(visit.store).tool(turn))
         tools += self.servers.tools
-        return [tool for tool in tools if any(fnmatchcase(tool.name, pattern) for pattern in settings.tools)]
+        return [*(tool for tool in tools if profile.tool_names.match(tool.name)), *profile.skill_tools]
+
+
+def _fallback_specs(config: LLMConfig) -> list[ModelSpec]:
+    as_choices = config.model_copy(update={"models": config.fallbacks})
+    return [LLMProvider.from_config(as_choices).select(each.name).spec for each in config.fallbacks]

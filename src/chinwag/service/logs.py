@@ -20,7 +20,7 @@ class Formatter(logging.Formatter):
         message = record.getMessage()
         if not (self._verbose or record.name.startswith("chinwag")):
             message = message.partition("\n")[0]  # asyncio and pydantic go on to quote the values at hand
-        if self._readable:
+        if self._readable and not hasattr(record, "fields"):
             parts = f"{at.astimezone():%T} {record.levelname:7}", turn.get() and f"[{turn.get()}]", message
             return " ".join(filter(None, parts)) + (trace and f"\n{trace}")
         line = {"time": at.isoformat(timespec="milliseconds"), "level": record.levelname, "logger": record.name}

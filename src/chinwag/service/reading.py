@@ -9,7 +9,9 @@ from chinwag.config.team import AccessConfig
 from chinwag.core.errors import PlatformUnavailableError
 from chinwag.core.events import Message
 from chinwag.core.platform import Platform
+from chinwag.features.erasure import erased_times
 from chinwag.service.access import refusal
+from chinwag.store.connection import Store
 from chinwag.store.conversations import Conversations
 
 T = TypeVar("T")
@@ -30,15 +32,18 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 class Reader:
     platform: Platform
     access: AccessConfig
-    conversations: Conversations
+    store: Store
 
     async def visible(self, messages: Sequence[Message]) -> list[tuple[Message, str, str]]:
-        """Each with its speaker's name and plain text, less what a reset hides and what refused people wrote."""
-        resets = await self.conversations.reset_times(name for each in messages for name in _conversations(each))
+        """Each with its speaker's name and plain text, less what a reset or an erasure hides, and what is refused."""
+        resets = await Conversations(self.store).reset_times(name for each in messages for name in _conversations(each))
+        erasures = await erased_times(self.store, (each.address.person_key for each in messages))
         kept = [each for each in messages if all(each.at > resets[name] for name in _conversations(each))]
-        return [seen for seen in await asyncio.gather(*map(self._seen, kept)) if seen]
+        kept = [each for each in kept if each.at > erasures[each.address.person_key]]
+        return [seen for seen in await asyncio.gather(*map(self.seen, kept)) if seen]
 
-    async def _seen(self, message: Message) -> tuple[Message, str, str] | None:
+    async def seen(self, message: Message) -> tuple[Message, str, str] | None:
+        """None if its writer is not let in."""
         name, place = "you" if message.from_us else message.author_name or "bot", message.address.place
         if not (message.from_bot or message.from_us):
             person = await self.platform.look_up(message.address.person, place)

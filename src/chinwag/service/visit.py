@@ -13,6 +13,7 @@ from chinwag.core.session import Session
 from chinwag.core.turn import Turn
 from chinwag.service.access import is_admin
 from chinwag.service.reading import Reader
+from chinwag.service.roles import Roles
 from chinwag.store.conversations import Conversation, Conversations
 from chinwag.store.history import HistoryStore
 from chinwag.store.inbox import Inboxes
@@ -29,6 +30,7 @@ class Visit:
         self.context = replace(kit.context, history_store=HistoryStore(self.store, (turn.place.conversation, token)))
         self.conversations = Conversations(self.store, token)
         self.inboxes = Inboxes(self.store)
+        self.roles = Roles(self.config.access, turn)
 
     @property
     def is_admin(self) -> bool:
@@ -37,7 +39,11 @@ class Visit:
     @property
     def reader(self) -> Reader:
         assert self.turn.platform
-        return Reader(self.turn.platform, self.config.access, self.conversations)
+        return Reader(self.turn.platform, self.config.access, self.store)
+
+    def form(self, command: str) -> str:
+        """How this person can give a command."""
+        return self.turn.platform.slash_form(command) if self.turn.platform else f"/{command}"
 
     def agent(self) -> Agent:
         return self.kit.agent_for(self)

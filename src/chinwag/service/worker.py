@@ -10,6 +10,7 @@ from redis.exceptions import ResponseError
 from chinwag.core.errors import ChinwagError, LeaseLostError, StoreError
 from chinwag.core.events import Item, Message
 from chinwag.core.platform import Platform
+from chinwag.features.erasure import expire_sessions
 from chinwag.service import logs, metrics
 from chinwag.service.access import refusal
 from chinwag.service.job import Job
@@ -52,6 +53,7 @@ class Worker:
                 group.create_task(self._repeat(lambda: self._take_new(URGENT))),
                 group.create_task(self._repeat(self._take_abandoned, 1)),
                 group.create_task(self._repeat(self._tick, 1)),
+                group.create_task(self._repeat(self._expire, 3600)),
             ]
             keepers = [
                 group.create_task(self._repeat(self._renew, 1)),
@@ -199,6 +201,10 @@ class Worker:
         for item in await self._queue.tick(LONG_WAIT_SECONDS):
             self._notices.add(notice := asyncio.create_task(self._tell_of_wait(item)))  # timers must not wait for it
             notice.add_done_callback(self._notices.discard)
+
+    async def _expire(self) -> None:
+        if days := self._kit.context.config.retention_days:
+            await expire_sessions(self._kit.context.store, days)
 
     async def _tell_of_wait(self, item: Item) -> None:
         config, store, address = self._kit.context.config, self._kit.context.store, item.address

@@ -1,5 +1,7 @@
 """Commands that change a conversation or its running turn."""
 
+from collections.abc import Iterable
+
 from chinwag.core.errors import RefusedError
 from chinwag.core.events import Decision, Place
 from chinwag.core.turn import Answer
@@ -32,12 +34,23 @@ async def compact(visit: Visit, _: str) -> Answer:
 
 async def model(visit: Visit, name: str) -> Answer:
     if name:
-        visit.state.model = visit.kit.llm.select(name).spec.name
+        if not visit.roles.permit_model(name := visit.kit.llm.select(name).spec.name):
+            visit.roles.refuse("model", name)
+        visit.state.model = name
         await visit.save()
         return Answer(f"This conversation now uses `{visit.state.model}`.")
-    current = visit.agent().llm.spec.name
-    others = ", ".join(f"`{other}`" for other in visit.kit.llm.names if other != current)
-    return Answer(f"This conversation uses `{current}`." + (f" You can switch to {others}." if others else ""))
+    return Answer(_in_use(visit.agent().llm.spec.name, filter(visit.roles.permit_model, visit.kit.llm.names)))
+
+
+async def agent(visit: Visit, name: str) -> Answer:
+    names = visit.kit.agents.names_in(visit.turn.place)
+    if not name:
+        return Answer(_in_use(visit.agent().agent_config.name, names))
+    if not (chosen := next((each for each in names if each.lower() == name.lower()), None)):
+        raise RefusedError(f"There is no such agent here. Choose from: {', '.join(names)}.")
+    visit.state.agent, visit.state.model = chosen, None
+    await visit.save()
+    return Answer(f"This conversation now uses `{chosen}`.")
 
 
 async def stop(visit: Visit, turn: str) -> Answer | None:
@@ -50,6 +63,11 @@ async def stop(visit: Visit, turn: str) -> Answer | None:
     if not any([await _stop_in(visit, place, state, turn) for place, state in places.items()]):
         return Answer("Nothing is running.")
     return Answer("Stopped.") if address.reply_token and not turn else None
+
+
+def _in_use(current: str, choices: Iterable[str]) -> str:
+    others = ", ".join(f"`{other}`" for other in choices if other != current)
+    return f"This conversation uses `{current}`." + (f" You can switch to {others}." if others else "")
 
 
 async def _stop_in(visit: Visit, place: Place, state: Conversation, turn: str) -> bool:

@@ -8,7 +8,7 @@ from chinwag.core.errors import RefusedError
 from chinwag.core.platform import CommandInfo
 from chinwag.core.turn import Answer
 from chinwag.service import approvals
-from chinwag.service.commands import conversation, reports
+from chinwag.service.commands import conversation, keeping, reports, spending
 from chinwag.service.visit import Visit
 
 
@@ -50,7 +50,7 @@ async def show_help(visit: Visit, _: str) -> Answer:
     platform, prefix = visit.turn.platform, visit.config.prefix
     lines = []
     for command in LISTED:
-        form = platform.slash_form(command.name) if platform else f"/{command.name}"
+        form = visit.form(command.name)
         lines.append(f"- `{form}{f' [{command.argument}]' if command.argument else ''}`: {command.summary}")
     if platform:
         lines = ["Mention me or send me a DM. Each thread is a conversation of its own.", "", *lines, ""]
@@ -100,8 +100,29 @@ _TABLE = [
     CommandSpec(
         "model", "Show or switch the model", conversation.model, "name", changes="with_argument", needs_thread=True
     ),
+    CommandSpec(
+        "agent",
+        "Show or switch the agent",
+        conversation.agent,
+        "name",
+        changes="with_argument",
+        needs_thread=True,
+        denies_approvals=True,
+    ),
     CommandSpec("tools", "List the tools on offer", reports.tools),
-    CommandSpec("usage", "Show tokens, cost and tool calls", reports.usage, needs_thread=True, confidential=True),
+    CommandSpec(
+        "usage",
+        "Show tokens, cost and tool calls; for admins, everyone's with all or today",
+        spending.usage,
+        "scope",
+        needs_thread=True,
+        argument_widens=True,
+        confidential=True,
+    ),
+    CommandSpec("memory", "List what is remembered here", keeping.memory),
+    CommandSpec("forget", "Remove one remembered fact, or all; with me, erase your data", keeping.forget, "what"),
+    CommandSpec("schedules", "List the schedules here, or cancel one", keeping.schedules, "action"),
+    CommandSpec("export", "Get this conversation as markdown or json", keeping.export, "format", needs_thread=True),
     CommandSpec("help", "List the commands", show_help),
     CommandSpec("approve", "", approvals.approve),
     CommandSpec("deny", "", approvals.deny),

@@ -18,7 +18,7 @@ for i = 9, #ARGV, 5 do
   local position = redis.call('HGET', ids, entry_id)
   if position then
     if redis.call('LINDEX', log, position) ~= entry then table.insert(refused, entry_id) end
-  elseif covers ~= '' and changed then
+  elseif (covers ~= '' and changed) or (platform_id ~= '' and redis.call('EXISTS', P .. 'deleted:' .. platform_id) == 1) then
     table.insert(refused, entry_id)
   else
     redis.call('HSET', ids, entry_id, redis.call('RPUSH', log, entry) - 1)

@@ -4,6 +4,7 @@ local target, key, item, deleted = unpack(ARGV)
 local conversation = redis.call('GET', P .. 'seen:' .. target) or ''
 if deleted == '1' then
   redis.call('SET', P .. 'seen:' .. target, '', 'NX', 'EX', 2 * 86400) -- a late retry must not bring it back
+  redis.call('SET', P .. 'deleted:' .. target, '', 'EX', 2 * 86400) -- nor a worker that has already read it
   local running = running_keys(conversation)
   if #running == 1 and running[1] == target then stop(conversation) end
   remove_unless_running(conversation, target)
