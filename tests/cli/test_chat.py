@@ -1,7 +1,6 @@
 import asyncio
 import json
 import os
-import pty
 import re
 import signal
 import sys
@@ -43,32 +42,6 @@ def orders(model, tmp_path):
     (tmp_path / "config.yaml").write_text(json.dumps({"llm": model.settings, "mcpServers": {"shop": shop}}))
     (tmp_path / "orders").touch()
     return (tmp_path / "orders").read_text
-
-
-class Screen:
-    def __init__(self):
-        self.near, self.far = pty.openpty()
-        self.unread = ""
-        asyncio.get_running_loop().add_reader(self.near, self._read)
-
-    def _read(self):
-        self.unread += os.read(self.near, 65536).decode(errors="replace")
-
-    def type(self, keys):
-        os.write(self.near, keys.encode())
-
-    async def shows(self, text):
-        await until(lambda: text in re.sub(r"\x1b\[[\d;?]*\w", "", self.unread), timeout=90)
-        self.unread = self.unread.partition(text)[2]
-
-
-@pytest.fixture
-async def screen():
-    it = Screen()
-    yield it
-    asyncio.get_running_loop().remove_reader(it.near)
-    os.close(it.near)
-    os.close(it.far)
 
 
 async def test_piped_input_reports_a_failure_denies_a_tool_and_is_resumed_with_yes(chinwag, model, orders):

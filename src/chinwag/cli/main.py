@@ -10,10 +10,15 @@ import click
 from chinwag.cli.startup import config_option, load_config, program
 
 COMMANDS = {
+    "init": "chinwag.cli.init:init",
+    "doctor": "chinwag.cli.doctor:doctor",
     "chat": "chinwag.cli.chat:chat",
     "serve": "chinwag.cli.serve:serve",
     "gateway": "chinwag.cli.serve:gateway",
     "worker": "chinwag.cli.serve:worker",
+    "manifest": "chinwag.cli.printouts:manifest",
+    "schema": "chinwag.cli.printouts:schema",
+    "completion": "chinwag.cli.printouts:completion",
 }
 
 CONNECT_STEPS = """\

@@ -35,11 +35,23 @@ config_option = click.option(
 )
 
 
+def config_path() -> str | None:
+    """What `--config` names, before or after the command's name."""
+    return click.get_current_context().meta.get("config_path")
+
+
 def load_config() -> Config:
-    """The settings that `--config` names, before or after the command's name."""
     from chinwag.config import Config
 
-    return Config.load(click.get_current_context().meta.get("config_path"))
+    return Config.load(config_path())
+
+
+def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+    """For work that has an end, which a script must not take as reached when SIGTERM cuts it short."""
+    import uvloop
+
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    return uvloop.run(work)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T | None:

@@ -26,17 +26,26 @@ DEFAULT_MODELS = {
     "GROQ_API_KEY": "groq/openai/gpt-oss-120b",
     "OPENROUTER_API_KEY": "openrouter/deepseek/deepseek-v4-flash",
 }
+DEFAULT_FILE = Path("config.yaml")
 MOST_PROBLEMS = 10
 
 
-def load(kind: type[S], path: str | Path | None) -> S:
+def find_file(path: str | Path | None) -> Path:
+    """Where the settings file is or would be. Reads `.env` into the environment on the way."""
     export_dotenv(Path(".env"))
-    default = Path("config.yaml")
-    file = Path(named).expanduser() if (named := path or variable("CHINWAG_CONFIG")) else default
+    file = Path(path or variable("CHINWAG_CONFIG") or DEFAULT_FILE).expanduser()
     export_dotenv(file.parent / ".env")
-    variables = {name: value for name in Environment.model_fields if (value := variable(name.upper()))}
-    env = _validate(Environment, variables, lambda keys: keys[0].upper())
+    return file
 
+
+def read_environment(**instead: str) -> Environment:
+    variables = {name: instead.get(name, variable(name.upper())) for name in Environment.model_fields}
+    return _validate(Environment, {name: it for name, it in variables.items() if it}, lambda keys: keys[0].upper())
+
+
+def load(kind: type[S], path: str | Path | None) -> S:
+    file, env = find_file(path), read_environment()
+    named, default = path or env.chinwag_config, DEFAULT_FILE
     if not named and not default.exists() and (near := default.with_suffix(".yml")).exists():
         raise ConfigError(f"Found {near}, but Chinwag reads {default}. Rename it, or pass --config {near}.")
     document = Document(file if named or default.exists() else None)

@@ -59,6 +59,10 @@ class LLMProvider:
             raise RefusedError(f"There is no such model here. Choose from: {', '.join(self.names)}.")
         return type(self)(self._config, self._choices, self._fallbacks, matches[0])
 
+    def each_alone(self) -> list[Self]:
+        """Every configured model once, with no fallback to hide its failure."""
+        return [type(self)(self._config, [it], [], it) for it in dict.fromkeys([*self._choices, *self._fallbacks])]
+
     async def complete(self, request: ModelRequest) -> Completion:
         try:
             return await self._ask(self._chosen, request)

@@ -40,6 +40,10 @@ class MCPServers:
     def tools_of(self, name: str) -> list[Tool]:
         return self._servers[name].tools
 
+    def printed_by(self, name: str) -> str:
+        """The last words of a server that did not start, for the operator alone."""
+        return self._servers[name].printed
+
     def status(self) -> dict[str, str | None]:
         """What is wrong with each server, fit to show to anyone, or None."""
         return {name: server.problem for name, server in self._servers.items()}

@@ -47,6 +47,7 @@ class MCPServer:
         self.name, self._config = name, config
         self.tools: list[Tool] = []
         self.problem: str | None = "it is still starting"
+        self.printed = ""
         self.tried = asyncio.Event()
         self._listing: list[types.Tool] = []
         self._client: Client | None = None
@@ -131,8 +132,8 @@ class MCPServer:
         problem = _explain(error)
         if problem != self.problem:
             # Once a server has taken calls, what it prints may quote people's messages.
-            printed = "" if self._client else _last_words(stderr, self._config)
-            log.warning("MCP server %s is down: %s. %s", self.name, problem, printed)
+            self.printed = "" if self._client else _last_words(stderr, self._config)
+            log.warning("MCP server %s is down: %s. %s", self.name, problem, self.printed)
         self._client, self.problem = None, problem
         self._checked.clear()
         self.tried.set()

@@ -61,7 +61,7 @@ def manifest(config: Config, request_url: str | None = None) -> dict[str, Any]:
     }
 
 
-def create_app_link(config: Config) -> str:
+def create_app_link(config: Config, request_url: str | None = None) -> str:
     """Opens Slack's page for a new app with the manifest filled in."""
-    compact = json.dumps(manifest(config), separators=(",", ":"))
+    compact = json.dumps(manifest(config, request_url), separators=(",", ":"))
     return f"https://api.slack.com/apps?{urlencode({'new_app': 1, 'manifest_json': compact})}"
