@@ -73,5 +73,5 @@ async def test_a_gateway_never_loads_litellm(launch, redis_url):
         output = asyncio.create_task(process.communicate())
         await discord.wait_connected()
         process.terminate()
-        _, imports = await output
+        _, imports = await asyncio.wait_for(output, 45)
     assert process.returncode == 0 and b"discord.gateway" in imports and b"litellm" not in imports
