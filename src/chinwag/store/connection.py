@@ -178,7 +178,28 @@ def _client(url: str, retries: int, is_retryable: Callable[[Exception], bool]) -
         ) from None
     # Either option would change the shape of replies.
     settings = {name: value for name, value in settings.items() if name not in ("protocol", "legacy_responses")}
-    return Redis.from_pool(BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **settings | options))
+    pool = BlockingConnectionPool(max_connections=CONNECTIONS, timeout=None, **settings | options)
+    return _cancellable(Redis.from_pool(pool))
+
+
+def _cancellable(client: Redis) -> Redis:
+    """redis-py sends through `asyncio.wait_for`, which on Python 3.11 can swallow a cancellation, and so a stop."""
+
+    class Connection(client.connection_pool.connection_class):  # type: ignore[name-defined, misc]
+        socket_timeout: float | None
+
+        async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+            seconds, self.socket_timeout = self.socket_timeout, None
+            try:
+                async with asyncio.timeout(seconds):
+                    await super().send_packed_command(command, check_health)
+            except TimeoutError:
+                raise exceptions.TimeoutError("Timeout writing to socket") from None
+            finally:
+                self.socket_timeout = seconds
+
+    client.connection_pool.connection_class = Connection
+    return client
 
 
 class _WaitingSentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
@@ -200,5 +221,4 @@ def _sentinel_client(url: str, options: dict[str, Any]) -> Redis:
     )
     login = {"username": unquote(parts.username or "") or None, "password": unquote(parts.password or "") or None}
     options |= login | tls | {"db": int(database or 0), "max_connections": CONNECTIONS, "timeout": None}
-    client: Redis = sentinel.master_for(name, connection_pool_class=_WaitingSentinelPool, **options)
-    return client
+    return _cancellable(sentinel.master_for(name, connection_pool_class=_WaitingSentinelPool, **options))

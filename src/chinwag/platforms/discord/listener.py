@@ -130,7 +130,8 @@ class Listener:
     async def _acknowledge(self, token: str, stored: asyncio.Event) -> None:
         """Once it is stored, or else in time to keep the token alive while it waits."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(stored.wait(), ACKNOWLEDGE_BY)
+            async with asyncio.timeout(ACKNOWLEDGE_BY):
+                await stored.wait()
         try:
             await Interaction(self._rest, token).acknowledge()
         except (DeliveryError, PlatformUnavailableError) as error:

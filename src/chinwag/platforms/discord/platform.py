@@ -36,7 +36,8 @@ async def open_platform(config: Config, budget: RateBudget) -> AsyncIterator[Pla
         directory = Directory(rest, config.discord.servers)
         try:
             with suppress(ChinwagError, TimeoutError):  # a head start; the first look-up does whatever is left
-                await asyncio.wait_for(directory.survey(), 5)
+                async with asyncio.timeout(5):
+                    await directory.survey()
             yield DiscordPlatform(rest, budget, directory, config.env.discord_gateway_url)
         finally:
             await directory.close()
