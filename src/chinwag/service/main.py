@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack
 from importlib import import_module
 
@@ -29,14 +29,19 @@ def platforms_in_use(config: Config) -> list[str]:
 
 
 async def run(config: Config, roles: Collection[str]) -> None:
-    """Serve until SIGTERM or SIGINT."""
+    """Serve until SIGTERM or SIGINT. During start-up there is nothing to finish, so those are left to the caller."""
     leaving = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, leaving.set)
-    await serve(config, roles, leaving)
+
+    def leave_on_signals() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, leaving.set)
+
+    await serve(config, roles, leaving, leave_on_signals)
 
 
-async def serve(config: Config, roles: Collection[str], leaving: asyncio.Event) -> None:
+async def serve(
+    config: Config, roles: Collection[str], leaving: asyncio.Event, on_started: Callable[[], None] = lambda: None
+) -> None:
     async with AsyncExitStack() as stack:
         context = await stack.enter_async_context(SharedContext.open(config))
         for warning in await context.store.warnings():
@@ -57,8 +62,7 @@ async def serve(config: Config, roles: Collection[str], leaving: asyncio.Event) 
             kit = await stack.enter_async_context(Kit.open(context))
             await kit.llm.warm_up()
             worker = Worker(kit, platforms)
-        if leaving.is_set():
-            return
+        on_started()
         # Collections would otherwise walk the SDKs' hundreds of thousands of objects, pausing every reply.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
