@@ -70,6 +70,7 @@ def environment(tmp_path, monkeypatch):
 def invoke(environment, monkeypatch):
     """Like `chinwag`, but quicker, on a thread of this process."""
     monkeypatch.setattr(signal, "signal", lambda *_: None)  # only the main thread may
+    monkeypatch.setattr(logging.root, "handlers", [])  # commands replace them
 
     async def run(*args, piped=None):
         with patch.dict(os.environ):

@@ -73,6 +73,8 @@ FAILURES = {
     "a misspelt key": (llm(apikey=SECRET), "Settings", r"line 1: llm\.apikey.*Did you mean api_key"),
     "a bad variable": (variables(PORT="eighty"), "Settings", "PORT: .*integer"),
     "a broken .env": (lambda it: (it.folder / ".env").write_text(f'A="{SECRET}'), "Settings", "line 1.*close any"),
+    "a lost skill": (lambda it: it.settings.update(agent={"skills": "gone"}), "Agents", "no SKILL.md.*Correct"),
+    "a lost extension": (lambda it: it.settings.update(extensions="gone"), "Extensions", "gone failed.*Mend"),
     "a stopped Redis": (lambda it: it.server.kill(), "Redis", "Cannot reach Redis.*Start it"),
     "a wrong Redis password": (wrong_password, "Redis", "refused the password.*REDIS_URL"),
     "a full Redis": (lambda it: it.redis("--maxmemory", "1"), "Redis", "full.*maxmemory"),
@@ -158,4 +160,4 @@ async def test_an_old_redis_is_a_warning_that_fails_a_strict_check(team, monkeyp
     monkeypatch.setattr(checks, "OLDEST_VERSION", 99)
     status, out = await team.doctor("--strict")
 
-    assert status == 1 and re.search(r"warning Redis version\n +[\d.]+ is too old.*Upgrade", out)
+    assert status == 1 and re.search(r"warning Redis version\n +[\d.]+ may lack commands.*Upgrade", out)

@@ -18,10 +18,13 @@ from chinwag.core.errors import ChinwagError, ModelError, RequestRejectedError
 from chinwag.core.model import Model, ModelRequest
 from chinwag.core.prompt import BYTES_PER_TOKEN
 from chinwag.core.tools import Tool
+from chinwag.features.extensions import Extensions
+from chinwag.service.agents import Agents
 from chinwag.service.main import platforms_in_use
 from chinwag.store.connection import Store
 from chinwag.store.embedded import OLDEST_VERSION
 from chinwag.tools.mcp import MCPServers
+from chinwag.tools.registry import ToolRegistry
 
 PATIENCE_SECONDS = 60
 Checks = Awaitable[list[Finding]]
@@ -41,7 +44,7 @@ def examine(path: str | None) -> Iterator[tuple[str, Checks]]:
             skipped = "Everything else"
         yield "the rest", _known(Finding(skipped, "skipped", "Fix the settings first."))
         return
-    yield "the settings", _known(*_check_files(find_file(path)))
+    yield "the settings", _known(*_check_files(find_file(path)), *_check_additions(config))
     yield from _connections(config)
     yield "the model", check_models(config.llm)
     yield "MCP servers", _check_servers(config)
@@ -65,6 +68,17 @@ def _check_files(file: Path) -> Iterator[Finding]:
     for secrets in sorted({Path(".env"), file.parent / ".env"}):
         if secrets.is_file() and secrets.stat().st_mode & 0o006:
             yield Finding("Secrets", "warning", f"Every user here can read {secrets}. Run: chmod 600 {secrets}")
+
+
+def _check_additions(config: Config) -> Iterator[Finding]:
+    try:
+        Agents(config)
+    except ConfigError as error:
+        yield Finding("Agents and skills", "failed", str(error))
+    try:
+        Extensions(ToolRegistry().tool).load(config.extensions)
+    except ConfigError as error:
+        yield Finding("Extensions", "failed", str(error))
 
 
 async def _check_redis(config: Config) -> list[Finding]:
@@ -92,9 +106,7 @@ async def _check_version(store: Store) -> Finding:
     version = str(info.get("valkey_version") or info["redis_version"])
     if int(version.partition(".")[0]) >= OLDEST_VERSION:
         return Finding("Redis version", "ok", version)
-    advice = (
-        f"{version} is too old for some of Chinwag's commands. Upgrade to Redis or Valkey {OLDEST_VERSION} or later."
-    )
+    advice = f"{version} may lack commands that Chinwag uses. Upgrade to Redis or Valkey {OLDEST_VERSION} or later."
     return Finding("Redis version", "warning", advice)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +12,7 @@ import click
 
 if TYPE_CHECKING:
     from chinwag.config import Config
+    from chinwag.store.connection import Store
 
 T = TypeVar("T")
 
@@ -67,6 +68,18 @@ def run(work: Coroutine[Any, Any, T]) -> T | None:
         return None if task.cancelled() else task.result()
 
     return uvloop.run(until_terminated())
+
+
+def with_store(work: Callable[[Store], Awaitable[T]]) -> T:
+    from chinwag.store.connection import Store
+
+    config = load_config()
+
+    async def opened() -> T:
+        async with Store.from_config(config) as store:
+            return await work(store)
+
+    return run_to_end(opened())
 
 
 @asynccontextmanager

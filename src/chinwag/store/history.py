@@ -41,9 +41,9 @@ class HistoryStore:
         agent, started_at, revision, entries = found
         return SessionHead(session_id, agent, float(started_at), int(revision)), ENTRIES.validate_json(entries)
 
-    async def read_log(self, session_id: str) -> list[Entry]:
+    async def read_log(self, session_id: str, start: int = 0) -> list[Entry]:
         with store_errors():
-            entries = await self.store.redis.lrange(self.store.key("session", session_id, "log"), 0, -1)
+            entries = await self.store.redis.lrange(self.store.key("session", session_id, "log"), start, -1)
         return ENTRIES.validate_json(f"[{','.join(entries)}]")
 
     async def append(self, head: SessionHead, entries: Sequence[Entry], tallies: Sequence[Tally]) -> set[str]:
