@@ -127,7 +127,7 @@ class Schedules:
             if not turn.asker.timezone:
                 key = self.store.key("timezone", schedule.person)
                 with store_errors():
-                    await self.store.redis.set(key, schedule.zone, nx=True, ex=ZONE_SECONDS)
+                    await self.store.redis.set(key, schedule.zone, ex=ZONE_SECONDS)
             caller.get().frontend.add_note(f"Scheduled: {schedule.when}.")
             return f"First run: {schedule.local(first)}. The `schedules` command lists and cancels."
 

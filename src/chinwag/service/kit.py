@@ -5,7 +5,6 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from chinwag.config.llm import LLMConfig
 from chinwag.core.agent import Agent
 from chinwag.core.model import Json, Model, ModelSpec
 from chinwag.core.tools import Tool
@@ -65,7 +64,9 @@ class Kit:
         extensions = Extensions(tools.tool)
         extensions.load(config.extensions)
         async with aclosing(LLMProvider.from_config(config.llm)) as llm, MCPServers.open(config.mcp_servers) as servers:
-            yield cls(context, agents, llm, _fallback_specs(config.llm), tools, servers, extensions.filters)
+            names = {each.name for each in config.llm.fallbacks}
+            fallbacks = [each.spec for each in llm.each_alone() if each.spec.name in names]
+            yield cls(context, agents, llm, fallbacks, tools, servers, extensions.filters)
 
     def agent_for(self, visit: Visit) -> Agent:
         profile, address = self.agents.pick(visit.turn.place, visit.state.agent), visit.turn.address
@@ -112,8 +113,3 @@ class Kit:
             tools.append(Schedules(visit.store).tool(turn))
         tools += self.servers.tools
         return [*(tool for tool in tools if profile.tool_names.match(tool.name)), *profile.skill_tools]
-
-
-def _fallback_specs(config: LLMConfig) -> list[ModelSpec]:
-    as_choices = config.model_copy(update={"models": config.fallbacks})
-    return [LLMProvider.from_config(as_choices).select(each.name).spec for each in config.fallbacks]

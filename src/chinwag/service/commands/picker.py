@@ -15,7 +15,8 @@ async def offer_threads(visit: Visit, command: Command) -> Answer | None:
     """None if the command already has its conversation."""
     address, place = command.address, command.address.place
     inline = visit.config.channels.get(place.channel, ChannelConfig()).reply == "inline"
-    if place.is_dm or inline or address.in_thread or (place.thread and visit.state.session):
+    starts_one = command.via == "typed" and command.args  # such as a mention with `!agent poet`
+    if place.is_dm or inline or address.in_thread or (place.thread and (visit.state.session or starts_one)):
         return None
     typed = f"type `{visit.config.prefix}{command.name}` inside the thread"
     buttons = []
