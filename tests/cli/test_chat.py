@@ -68,6 +68,11 @@ async def test_a_person_approves_a_call_stops_a_reply_and_leaves(launch, model, 
         await screen.shows(">")
     assert orders() == "tea"
 
+    model.script = lambda _: Answer(["More than a terminal's buffer holds. " * 5000, "Phew."])
+    screen.type("At length\r")
+    await screen.shows("Phew.")
+    await screen.shows(">")
+
     model.script = lambda _: Answer("Once upon a time", hold=asyncio.Event())
     screen.type("A story\r")
     await screen.shows("Once upon")

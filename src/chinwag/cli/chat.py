@@ -21,7 +21,7 @@ def chat(resume: str | None, yes: bool) -> None:
     from chinwag.cli.terminal import Terminal
 
     terminal = Terminal(config, resume, yes)
-    sys.exit(run(terminal.answer_once(question) if question else terminal.converse()))
+    sys.exit(run(terminal.answer_once(question)) if question else run(terminal.converse(), reads_keys=True))
 
 
 def _read_piped(limit: int) -> str:

@@ -55,7 +55,7 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(work)
 
 
-def run(work: Coroutine[Any, Any, T]) -> T | None:
+def run(work: Coroutine[Any, Any, T], *, reads_keys: bool = False) -> T | None:
     """Run `work` to its end. SIGTERM cancels it, until it sets a handler of its own."""
     import asyncio
 
@@ -67,7 +67,8 @@ def run(work: Coroutine[Any, Any, T]) -> T | None:
         await asyncio.wait([task])
         return None if task.cancelled() else task.result()
 
-    return uvloop.run(until_terminated())
+    # uvloop makes a terminal that it reads non-blocking, and writing more than its buffer holds would then fail.
+    return asyncio.run(until_terminated()) if reads_keys else uvloop.run(until_terminated())
 
 
 def with_store(work: Callable[[Store], Awaitable[T]]) -> T:
