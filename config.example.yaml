@@ -1,4 +1,5 @@
-# Copy this file to config.yaml and keep what you need. Every key is optional.
+# yaml-language-server: $schema=./docs/reference/config.schema.json
+# `chinwag init` writes a short config.yaml. Take from here what else you need; docs/reference/settings.md has every key.
 # Tokens and keys go in .env; ${NAME} brings one into any value. See docs/configuration.md.
 
 llm:

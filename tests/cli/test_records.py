@@ -120,7 +120,7 @@ async def test_a_person_is_erased_with_an_audit_line(records, invoke, parsed):
     assert "with their platform" in (await invoke("forget", "U1", "--yes"))[2]
     status, out, err = await invoke("forget", "slack:U1", "--yes")
 
-    assert status == 0 and "Sessions: 1," in out and json.loads(err)["person"] == "slack:U1"
+    assert status == 0 and "Sessions: 1," in out and json.loads(err.splitlines()[-1])["person"] == "slack:U1"
     assert [it["id"] for it in await parsed("sessions", "list", "--json")] == ["other"]
     assert "Nothing was stored" in (await invoke("forget", "slack:U1", "--yes"))[1]
 

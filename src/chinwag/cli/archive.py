@@ -49,7 +49,7 @@ async def show_list(store: Store, limit: int, person: str | None, as_json: bool)
         click.echo(json.dumps(rows, indent=2))
     elif rows:
         cells = ([it["id"], it["active"][:16].replace("T", " "), it["name"][:20], it["opening"]] for it in rows)
-        show_table(["Session", "Active (UTC)", "Started by", "With"], cells)
+        show_table(["Session", "Active (UTC)", "Started by", "First question"], cells)
     else:
         click.echo("No session holds that person." if person else "No session is stored yet.", err=True)
     if len(found) > len(shown):
@@ -84,5 +84,5 @@ async def export_to(store: Store, session_ids: Sequence[str], form: Format, fold
 
 async def delete(store: Store, session_ids: Sequence[str]) -> None:
     """Deletes none if any is unknown."""
-    for session_id in with_progress([await find(store, each) for each in session_ids], "Deleting"):
+    for session_id in [await find(store, each) for each in session_ids]:
         await delete_session(store, session_id)

@@ -13,7 +13,7 @@ from chinwag.config.schema import schema_text
 SCHEMA = "config.schema.json"
 HEAD = f"""\
 # yaml-language-server: $schema=./{SCHEMA}
-# Every key is optional. Tokens and keys are in .env, and ${{NAME}} brings one into any value.
+# Every key is optional. ${{NAME}} brings a secret from .env into any value.
 """
 
 

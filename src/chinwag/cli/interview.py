@@ -120,7 +120,7 @@ class Interview:
         model, address = flags.model or usual or LOCAL, flags.api_base
         while True:
             if self._asking and not flags.model:
-                model = _pick_model(usual)
+                model, address = _pick_model(usual), flags.api_base
                 if model not in (LOCAL, *DEFAULT_MODELS.values()) and not flags.api_base:
                     address = _ask("Its address, or Enter for the provider's usual one").strip()
             if model == LOCAL:

@@ -108,12 +108,10 @@ def forget(person: str, yes: bool) -> None:
 
     PERSON is an id with its platform, such as slack:U012ABCDEF. `chinwag usage --by person` lists them with names.
     """
-    from chinwag.cli.display import working
     from chinwag.features.erasure import erase_person
 
     _agree_to_erase(f"Erase all that is stored of {person!r}, for good?", yes)
-    with working("Erasing"):
-        erased = with_store(lambda store: erase_person(store, person.strip()))
+    erased = with_store(lambda store: erase_person(store, person.strip()))
     if not (erased.sessions or erased.memories or erased.schedules):
         click.echo(f"Nothing was stored of {person!r}. Check the id against `{program()} usage --by person`.")
     else:
@@ -125,4 +123,5 @@ def _agree_to_erase(question: str, yes: bool) -> None:
 
     if not yes:
         click.confirm(question, abort=True, err=True)
-    logs.set_up("WARNING")  # for the audit lines
+    click.echo("Erasing…", err=True)
+    logs.set_up("WARNING")  # the audit lines show the progress

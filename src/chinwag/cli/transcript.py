@@ -51,13 +51,15 @@ class Transcript:
 
 
 async def show(store: Store, session_id: str | None) -> None:
-    Transcript().add(standing(await HistoryStore(store).read_log(await find(store, session_id))))
+    session_id = await find(store, session_id)
+    click.secho(f"Session {one_line(session_id)}, with times in UTC.\n", dim=True, err=True)
+    Transcript().add(standing(await HistoryStore(store).read_log(session_id)))
 
 
 async def follow(store: Store, session_id: str | None) -> None:
     """Drafts are published. Questions and tool results are not, so the log is polled for those."""
     session_id, history, transcript = await find(store, session_id), HistoryStore(store), Transcript()
-    click.secho(f"Following {one_line(session_id)}. Ctrl-C leaves.\n", dim=True, err=True)
+    click.secho(f"Following {one_line(session_id)}, with times in UTC. Ctrl-C leaves.\n", dim=True, err=True)
     log = await history.read_log(session_id)
     position, log = len(log), standing(log)
     transcript.add(log[last_exchange(log) :])

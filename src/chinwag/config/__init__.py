@@ -19,7 +19,9 @@ __all__ = ["Config", "ConfigError"]
 
 class Config(Section):
     llm: LLMConfig = Field(default_factory=LLMConfig)
+    """Which models answer."""
     agent: AgentConfig = Field(default_factory=AgentConfig)
+    """The agent that answers, unless a channel names another."""
     agents: dict[str, AgentConfig] = Field(default_factory=dict)
     """Further agents, by name."""
     channels: dict[Id, ChannelConfig] = Field(default_factory=dict)
@@ -29,10 +31,15 @@ class Config(Section):
     )
     """MCP servers, by name. A block pasted from another client as `mcpServers` works too."""
     web: WebConfig = Field(default_factory=WebConfig)
+    """The web tools."""
     access: AccessConfig = Field(default_factory=AccessConfig)
+    """Who gets in, and who may use which tool and model."""
     limits: Limits = Field(default_factory=Limits)
+    """Caps on spending, sizes and rates."""
     slack: SlackConfig = Field(default_factory=SlackConfig)
+    """Slack, which its token turns on."""
     discord: DiscordConfig = Field(default_factory=DiscordConfig)
+    """Discord, which its token turns on."""
     prefix: str = Field("!", min_length=1)
     """What starts a typed command."""
     extensions: list[str] = Field(default_factory=list)
