@@ -221,4 +221,13 @@ def _sentinel_client(url: str, options: dict[str, Any]) -> Redis:
     )
     login = {"username": unquote(parts.username or "") or None, "password": unquote(parts.password or "") or None}
     options |= login | tls | {"db": int(database or 0), "max_connections": CONNECTIONS, "timeout": None}
-    return _cancellable(sentinel.master_for(name, connection_pool_class=_WaitingSentinelPool, **options))
+    client = sentinel.master_for(name, connection_pool_class=_WaitingSentinelPool, **options)
+
+    class Connection(client.connection_pool.connection_class):  # type: ignore[name-defined, misc]
+        async def _connect(self) -> None:
+            """redis-py alone would retry a command at the address of the primary that has died."""
+            self.host, self.port = await self.connection_pool.get_master_address()
+            await super()._connect()
+
+    client.connection_pool.connection_class = Connection
+    return _cancellable(client)
