@@ -70,9 +70,9 @@ class Stage:
     async def stop(self):
         """Stop what `start` began, as SIGTERM would."""
         running, self._running = self._running, []
-        for _, leaving in running:
+        for task, leaving in running:  # one by one, as they share litellm's connections
             leaving.set()
-        await asyncio.gather(*(task for task, _ in running))
+            await task
 
     async def close(self):
         for process in self._processes:

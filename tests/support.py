@@ -28,14 +28,15 @@ async def until(condition, timeout=30):
 class RedisServer:
     """A real server of the test's own, which keeps its data in `folder` across `kill` and `start`."""
 
-    def __init__(self, folder, *options):
-        self.folder, self.options, self.port = folder, options, free_port()
+    def __init__(self, folder, *options, launch_as=()):
+        self.folder, self.options, self.launch_as, self.port = folder, options, launch_as, free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
 
     def start(self):
         binary = shutil.which("valkey-server") or shutil.which("redis-server")
         settings = ["--bind", "127.0.0.1", "--port", str(self.port), "--appendonly", "yes", "--save", ""]
-        self.process = subprocess.Popen([binary, *settings, *self.options], cwd=self.folder, stdout=subprocess.DEVNULL)
+        command = [binary, *self.launch_as, *settings, *self.options]
+        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
         while self.process.poll() is None:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
@@ -52,6 +53,13 @@ class RedisServer:
 
     def __exit__(self, *_):
         self.kill()
+
+
+def sentinel_for(primary, folder, *settings):
+    """A Sentinel that knows `primary` as "main". It is yet to be started."""
+    lines = f"sentinel monitor main 127.0.0.1 {primary.port} 1", "sentinel down-after-milliseconds main 2000"
+    (folder / "sentinel.conf").write_text("\n".join([*lines, "sentinel failover-timeout main 5000", *settings, ""]))
+    return RedisServer(folder, "--appendonly", "no", launch_as=("sentinel.conf", "--sentinel"))
 
 
 async def expire_leases(store):

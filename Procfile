@@ -1,0 +1,1 @@
+web: exec chinwag serve --require-redis
