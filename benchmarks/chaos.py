@@ -105,8 +105,8 @@ class Chaos:
             number = index * self.load.messages + turn + 1
             is_order = number % 7 == 0
             text = f"order q{number}" if is_order else f"q{number}"
-            if questions and is_order:  # it would be answered together with those before it
-                await self.wait_for(chat, questions[-1])
+            for earlier in questions if is_order else ():  # one that Slack resent later would deny the approval
+                await self.wait_for(chat, earlier)
             if questions:
                 sent = await chat.follow_up(questions[0].sent, text)
             elif index % 4 < 2:
