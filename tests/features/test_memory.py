@@ -110,3 +110,15 @@ async def test_no_text_from_one_dm_or_channel_reaches_a_request_made_elsewhere(s
     seen = [marks(request) for request in stage.model.requests]
     assert [places for places in seen if len(places) > 1] == []
     assert set().union(*seen) == {"ada", "bo", "red", "blue"}
+
+
+@pytest.mark.parametrize("stage", ["discord"], indirect=True)
+async def test_a_fact_from_a_private_thread_stays_there(stage):
+    chat, stage.model.script = stage.chat, obeying
+    await stage.start()
+    await chat.start_thread(root := await chat.say("in private"), private=True)
+    await stage.shows(await chat.follow_up(root, call("remember", fact="The offer is 91500"), mention=True), "Saved.")
+    await stage.shows(await chat.follow_up(root, "!reset"), "afresh")
+    await stage.shows(await chat.follow_up(root, "q1"), "a1.")
+    await stage.shows(await chat.mention("q2"), "a2.")
+    assert ("91500" in stage.asked("q1").text, "91500" in stage.asked("q2").text) == (True, False)

@@ -117,9 +117,11 @@ class DiscordSim(DiscordApi):
         parent = self._data_of(to)
         return self._write(parent["channel_id"], self.user_id(user), text, None, parent)
 
-    async def start_thread(self, sent):
+    async def start_thread(self, sent, private=False):
         """As a person does, from any message."""
-        self._add_channel(sent.id, 11, self.channels[sent.channel]["guild_id"], "A thread", parent_id=sent.channel)
+        self._add_channel(
+            sent.id, 12 if private else 11, self.channels[sent.channel]["guild_id"], "A thread", parent_id=sent.channel
+        )
 
     async def edit(self, sent, text):
         """Keeps a mention of the bot at the start."""

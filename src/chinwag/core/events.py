@@ -15,17 +15,23 @@ class Place(BaseModel, frozen=True):
     thread: str | None = None  # a message at the top of a channel is the root of a thread of its own
     is_dm: bool = False
     shared: bool = False  # with another organisation
+    private_thread: bool = False  # has fewer readers than its channel
 
     @property
-    def audience(self) -> str:
+    def channel_key(self) -> str:
         return f"{self.platform}:{self.workspace}:{self.channel}"
 
     @property
+    def audience(self) -> str:
+        """The same for all places that have the same readers."""
+        return self.conversation if self.private_thread else self.channel_key
+
+    @property
     def conversation(self) -> str:
-        return f"{self.audience}:{self.thread or ''}"
+        return f"{self.channel_key}:{self.thread or ''}"
 
     def message_key(self, message_id: str) -> str:
-        return f"{self.audience}:{message_id}"
+        return f"{self.channel_key}:{message_id}"
 
 
 class Address(BaseModel, frozen=True):

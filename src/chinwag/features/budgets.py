@@ -157,5 +157,5 @@ _known_unpriced: set[str] = set()
 
 
 def _accounts(address: Address) -> dict[str, str]:
-    channel = {} if address.place.is_dm else {"channel": f"channel:{address.place.audience}"}
+    channel = {} if address.place.is_dm else {"channel": f"channel:{address.place.channel_key}"}
     return {"user": f"person:{address.person_key}", "total": "total"} | channel

@@ -83,4 +83,4 @@ class Conversations:
 
 
 def _recent(person: Address) -> str:
-    return f"recent:{person.place.audience}:{person.person}"
+    return f"recent:{person.place.channel_key}:{person.person}"

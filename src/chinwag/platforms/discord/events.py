@@ -28,11 +28,12 @@ def snowflake_after(time: float) -> int:
     return max(int(time * 1000) + 1 - DISCORD_EPOCH, 0) << 22
 
 
-def place_of(server: str | None, channel: str, parent: str | None) -> Place:
+def place_of(server: str | None, channel: str, parent: str | None, private: bool = False) -> Place:
     """A DM, a thread or a whole channel."""
     if not server:
         return Place(platform="discord", workspace="dm", channel=channel, is_dm=True)
-    return Place(platform="discord", workspace=server, channel=parent or channel, thread=channel if parent else None)
+    thread = channel if parent else None
+    return Place(platform="discord", workspace=server, channel=parent or channel, thread=thread, private_thread=private)
 
 
 def _address(where: Place, person: str, message_id: str) -> Address:

@@ -20,7 +20,8 @@ from chinwag.platforms.discord.rest import Rest
 logger = logging.getLogger(__name__)
 
 BUFFER, MOST_CHANNELS = 10_000, 100_000
-THREADS = (10, 11, 12)
+PRIVATE_THREAD = 12
+THREADS = (10, 11, PRIVATE_THREAD)
 ACKNOWLEDGE_BY = 1.5  # of Discord's three seconds
 
 
@@ -37,7 +38,7 @@ class Listener:
         self._receiver, self._tasks = receiver, tasks
         self._waiting: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._overflowed = False
-        self._parents: dict[str, str | None] = {}  # events do not say which channel holds their thread
+        self._parents: dict[str, tuple[str | None, bool]] = {}  # with whether the thread is private
 
     @property
     def handlers(self) -> Handlers:
@@ -98,7 +99,11 @@ class Listener:
     def _note(self, channels: Iterable[Json]) -> None:
         if len(self._parents) > MOST_CHANNELS:
             self._parents.clear()
-        self._parents.update((it["id"], it.get("parent_id") if it["type"] in THREADS else None) for it in channels)
+        for it in channels:
+            self._parents[it["id"]] = (
+                it.get("parent_id") if it["type"] in THREADS else None,
+                it["type"] == PRIVATE_THREAD,
+            )
 
     def _queue(self, data: Json, build: Callable[[Place], Item], stored: asyncio.Event | None = None) -> bool:
         async def step() -> None:
@@ -125,7 +130,7 @@ class Listener:
         if server and channel not in self._parents and data.get("channel_type") in (None, *THREADS):
             found = await self._directory.channel(channel)
             self._note([found] if found else [])
-        return events.place_of(server, channel, self._parents.get(channel))
+        return events.place_of(server, channel, *self._parents.get(channel, (None, False)))
 
     async def _acknowledge(self, token: str, stored: asyncio.Event) -> None:
         """Once it is stored, or else in time to keep the token alive while it waits."""
