@@ -5,7 +5,6 @@ import pytest
 from chinwag.config import Config, ConfigError
 from chinwag.core.errors import ToolError
 from chinwag.features.skills import load_skills, skill_tool
-from chinwag.service.agents import Agents
 from tests.features.team import call, obeying, on_slack
 from tests.support import until
 
@@ -60,8 +59,8 @@ async def test_a_channel_can_be_one_conversation_that_needs_no_mention(stage):
 
 
 def test_an_unknown_agent_to_switch_to_stops_the_start():
-    with pytest.raises(ConfigError, match=r"channels\.C1\.switch_to names an unknown agent, nobody"):
-        Agents(Config.model_validate({"channels": {"C1": {"switch_to": "nobody"}}}))
+    with pytest.raises(ValueError, match=r"channels\.C1\.switch_to names an unknown agent, nobody"):
+        Config.model_validate({"channels": {"C1": {"switch_to": "nobody"}}})
 
 
 @on_slack

@@ -63,6 +63,12 @@ class Config(Section):
         folder = (info.context or {}).get("folder", Path())
         return agent.model_copy(update={"skills": [folder / path.expanduser() for path in agent.skills]})
 
+    @field_validator("extensions")
+    @classmethod
+    def _find_extensions(cls, names: list[str], info: ValidationInfo) -> list[str]:
+        folder = (info.context or {}).get("folder", Path())
+        return [str(folder / Path(name).expanduser()) if name.endswith(".py") else name for name in names]
+
     @field_validator("agents")
     @classmethod
     def _name_agents(cls, agents: dict[str, AgentConfig], info: ValidationInfo) -> dict[str, AgentConfig]:
@@ -74,11 +80,12 @@ class Config(Section):
             raise ValueError(f"agents.{self.agent.name} has the name of the main agent. Rename one of the two.")
         agents = {self.agent.name: self.agent} | self.agents
         for channel, settings in self.channels.items():
-            if settings.agent and settings.agent not in agents:
-                raise ValueError(
-                    f"channels.{channel}.agent names an unknown agent, {settings.agent}. "
-                    f"Add it to agents, or use one of: {', '.join(agents)}."
-                )
+            for key, name in [("agent", settings.agent), *(("switch_to", each) for each in settings.switch_to)]:
+                if name and name not in agents:
+                    raise ValueError(
+                        f"channels.{channel}.{key} names an unknown agent, {name}. "
+                        f"Add it to agents, or use one of: {', '.join(agents)}."
+                    )
         models = [each.name for each in (self.llm, *self.llm.models)]
         for name, agent in agents.items():
             if agent.model and not any(f"/{model}".endswith(f"/{agent.model}") for model in models):

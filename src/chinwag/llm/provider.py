@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import logging
 import random
+from collections.abc import Callable
 from typing import Any, Self
 
 from chinwag.config.llm import LLMConfig, ModelConfig
@@ -58,6 +59,15 @@ class LLMProvider:
         if not matches:
             raise RefusedError(f"There is no such model here. Choose from: {', '.join(self.names)}.")
         return type(self)(self._config, self._choices, self._fallbacks, matches[0])
+
+    @property
+    def fallbacks(self) -> list[ModelSpec]:
+        return [each.spec for each in self._fallbacks]
+
+    def with_fallbacks(self, keep: Callable[[str], bool]) -> Self:
+        """The same, falling back only on the models whose names `keep` accepts."""
+        kept = [each for each in self._fallbacks if keep(each.spec.name)]
+        return type(self)(self._config, self._choices, kept, self._chosen)
 
     def each_alone(self) -> list[Self]:
         """Every configured model once, with no fallback to hide its failure."""

@@ -6,7 +6,6 @@ from fnmatch import translate
 
 from chinwag.config import Config
 from chinwag.config.team import AgentConfig, ChannelConfig
-from chinwag.core.errors import ConfigError
 from chinwag.core.events import Place
 from chinwag.core.tools import Tool
 from chinwag.features.skills import load_skills, skill_tool, skills_prompt
@@ -33,12 +32,7 @@ class Agents:
     def __init__(self, config: Config) -> None:
         self._main, self._channels = config.agent.name, config.channels
         self._profiles = {each.name: Profile.of(each) for each in (config.agent, *config.agents.values())}
-        placed = set()
-        for channel, settings in config.channels.items():
-            placed |= {settings.agent, *settings.switch_to}
-            for name in set(settings.switch_to) - self._profiles.keys():
-                known = ", ".join(self._profiles)
-                raise ConfigError(f"channels.{channel}.switch_to names an unknown agent, {name}. Use one of: {known}.")
+        placed = {name for each in config.channels.values() for name in (each.agent, *each.switch_to)}
         self._free = [name for name in self._profiles if name == self._main or name not in placed]
 
     def names_in(self, place: Place) -> list[str]:

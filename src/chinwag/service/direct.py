@@ -19,6 +19,7 @@ from chinwag.service.visit import Visit
 from chinwag.store.conversations import Conversation, Conversations
 
 PLATFORM = "terminal"
+MCP_SECONDS = 30  # a piped question has no later turn for a slow server to join
 
 
 class DirectChat:
@@ -44,7 +45,7 @@ class DirectChat:
                 if not (resume.startswith(f"{PLATFORM}-") and await context.history_store.load(resume)):
                     raise UnknownSessionError(f"There is no terminal session {resume!r}. See `chinwag sessions list`.")
                 state.session = resume
-            async with Kit.open(context) as kit:
+            async with Kit.open(context, MCP_SECONDS) as kit:
                 yield cls(kit, state.latest or address, state)
 
     @property

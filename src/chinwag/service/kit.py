@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from chinwag.core.agent import Agent
-from chinwag.core.model import Json, Model, ModelSpec
+from chinwag.core.model import Json, Model
 from chinwag.core.tools import Tool
 from chinwag.features.attachments import WithImages
 from chinwag.features.audit import with_audit
@@ -46,15 +46,14 @@ class Kit:
     context: SharedContext
     agents: Agents
     llm: LLMProvider
-    fallbacks: Sequence[ModelSpec]
     tools: ToolRegistry  # those built in, and those of extensions
     servers: MCPServers
     filters: Sequence[Filter]
-    _by_fallbacks: dict[tuple[str, ...], LLMProvider] = field(default_factory=dict)
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, context: SharedContext) -> AsyncIterator["Kit"]:
+    async def open(cls, context: SharedContext, mcp_seconds: float = 5) -> AsyncIterator["Kit"]:
+        """MCP servers that take longer than `mcp_seconds` to start join later."""
         config, web = context.config, context.config.web
         key = web.search_api_key.get_secret_value() if web.search_api_key else None
         searcher = None
@@ -63,10 +62,11 @@ class Kit:
         agents, tools = Agents(config), ToolRegistry.with_builtins(web, searcher)
         extensions = Extensions(tools.tool)
         extensions.load(config.extensions)
-        async with aclosing(LLMProvider.from_config(config.llm)) as llm, MCPServers.open(config.mcp_servers) as servers:
-            names = {each.name for each in config.llm.fallbacks}
-            fallbacks = [each.spec for each in llm.each_alone() if each.spec.name in names]
-            yield cls(context, agents, llm, fallbacks, tools, servers, extensions.filters)
+        async with (
+            aclosing(LLMProvider.from_config(config.llm)) as llm,
+            MCPServers.open(config.mcp_servers, mcp_seconds) as servers,
+        ):
+            yield cls(context, agents, llm, tools, servers, extensions.filters)
 
     def agent_for(self, visit: Visit) -> Agent:
         profile, address = self.agents.pick(visit.turn.place, visit.state.agent), visit.turn.address
@@ -84,25 +84,13 @@ class Kit:
         roles, chosen = visit.roles, visit.state.model
         # What a thread chose may have left the config, or be denied to whoever asks now.
         name = chosen if chosen in self.llm.names and roles.permit_model(chosen) else profile.settings.model
-        llm = self._provider(roles.permit_model)
+        llm = self.llm.with_fallbacks(roles.permit_model)
         llm = llm.select(name) if name else llm
         if not roles.permit_model(llm.spec.name):
             return DeniedModel(llm.spec, roles)
         limits, seconds = visit.config.limits, profile.settings.turn_seconds
-        model = Budgeted(
-            WithImages(Metered(llm), visit.store), visit.store, limits, visit.turn, seconds, self.fallbacks
-        )
+        model = Budgeted(WithImages(Metered(llm), visit.store), visit.store, limits, visit.turn, seconds, llm.fallbacks)
         return Filtered(model, self.filters) if self.filters else model
-
-    def _provider(self, permits: Callable[[str], bool]) -> LLMProvider:
-        """One that cannot fall back on a denied model."""
-        config = self.context.config.llm
-        fallbacks = [each for each in config.fallbacks if permits(each.name)]
-        if len(fallbacks) == len(config.fallbacks):
-            return self.llm
-        if (names := tuple(each.name for each in fallbacks)) not in self._by_fallbacks:
-            self._by_fallbacks[names] = LLMProvider.from_config(config.model_copy(update={"fallbacks": fallbacks}))
-        return self._by_fallbacks[names]
 
     def _tools(self, visit: Visit, profile: Profile) -> list[Tool]:
         turn = visit.turn
