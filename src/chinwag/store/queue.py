@@ -90,7 +90,8 @@ class Queue:
                 lease.stop()
 
     async def finish(self, lease: Lease, keep_replies_seconds: int) -> None:
-        await self._store.run("queue_finish", lease.stream, *lease.fence, keep_replies_seconds)
+        # A renewal that ran just after it will have called the lease lost.
+        lease.lost = not await self._store.run("queue_finish", lease.stream, *lease.fence, keep_replies_seconds)
 
     async def release(self, leases: Sequence[Lease]) -> None:
         """Let any worker take these turns at once, without counting a death against them."""
