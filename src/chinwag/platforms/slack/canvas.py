@@ -62,6 +62,7 @@ class SlackCanvas:
         if self._thread:  # a status on a plain DM would open a thread
             with suppress(ChinwagError):
                 where = {"channel_id": self._channel, "thread_ts": self._thread}
+                # Its successor works only for apps declared as agents, which shuts guests out and may need a paid plan.
                 await self._api.call("assistant.threads.setStatus", attempts=1, status="is thinking…", **where)
 
     async def post(self, page: Page, key: str) -> str:

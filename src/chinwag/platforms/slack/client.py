@@ -2,13 +2,13 @@
 
 import json
 import logging
-import warnings
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlencode
 
 import aiohttp
-from slack_sdk.errors import SlackApiError
+import orjson
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
@@ -19,8 +19,6 @@ from chinwag.core.model import Json
 sdk_log = logging.getLogger("chinwag.platforms.slack.sdk")
 sdk_log.setLevel(logging.ERROR)
 sdk_log.addFilter(lambda record: record.funcName != "connect")  # it can name a socket's ticket; `Sockets` reports it
-# Its successor works only for apps declared as agents, which shuts guests out and may need a paid plan.
-warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
 FILE_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=15, sock_read=30)
@@ -54,8 +52,7 @@ class ThrottledError(PlatformUnavailableError):
 
 class Client:
     def __init__(self, http: aiohttp.ClientSession, api_url: str, token: str) -> None:
-        self._http, self._origin = http, URL(api_url).origin()
-        # The SDK's own retries would post twice when a connection drops after Slack took the request.
+        self._http, self._url, self._origin = http, URL(api_url), URL(api_url).origin()
         self.sdk = AsyncWebClient(token=token, base_url=api_url, session=http, retry_handlers=[], logger=sdk_log)
 
     @classmethod
@@ -71,20 +68,26 @@ class Client:
     async def call(self, method: str, **arguments: Any) -> Json:
         return (await self.call_with_headers(method, **arguments))[0]
 
-    async def call_with_headers(self, method: str, **arguments: Any) -> tuple[Json, Mapping[str, str]]:
+    async def call_with_headers(self, method: str, token: str = "", **arguments: Any) -> tuple[Json, Mapping[str, str]]:
+        """Not through the SDK, which doubles the cost of a call."""
         given = {name: value for name, value in arguments.items() if value is not None}
+        headers = {"Authorization": f"Bearer {token or self.sdk.token}"}
+        if method.startswith("chat."):
+            headers["Content-Type"], data = "application/json;charset=utf-8", json.dumps(given)
+        else:  # the methods that read take no JSON body
+            flat = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+            headers["Content-Type"], data = "application/x-www-form-urlencoded", urlencode(flat)
         try:
-            if method.startswith("chat."):
-                response = await self.sdk.api_call(method, json=given)
-            else:  # the methods that read take no JSON body
-                flat = {name: json.dumps(value) if isinstance(value, list) else value for name, value in given.items()}
-                response = await self.sdk.api_call(method, params=flat)
-        except SlackApiError as error:
-            raise _sorted(method, error.response) from None
-        except (aiohttp.ClientError, TimeoutError, AttributeError) as error:  # the last: the SDK met a page of text
+            async with self._http.post(
+                self._url / method, data=data, headers=headers, proxy=self.sdk.proxy
+            ) as response:
+                raw = await response.read()
+            body = orjson.loads(raw) if response.content_type == "application/json" else {}
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             raise self._unreachable(error) from None
-        assert isinstance(response.data, dict)
-        return response.data, response.headers
+        if response.status != 200 or not body.get("ok"):
+            raise _sorted(method, response, body)
+        return body, response.headers
 
     @asynccontextmanager
     async def request(
@@ -112,10 +115,8 @@ class Client:
         )
 
 
-def _sorted(method: str, response: Any) -> Exception:
-    data = getattr(response, "data", None)
-    body = data if isinstance(data, dict) else {}
-    code, status = body.get("error"), getattr(response, "status_code", 500)
+def _sorted(method: str, response: aiohttp.ClientResponse, body: Json) -> Exception:
+    code, status = body.get("error"), response.status
     if status == 429 or code in ("ratelimited", "rate_limited"):
         seconds = response.headers.get("Retry-After", "")
         return ThrottledError(int(seconds) if seconds.isdigit() else 5)
