@@ -45,7 +45,7 @@ def read(data: bytes, vision: bool) -> dict[str, str]:
         return _collect(_zipped_document(data))
     if data.startswith(b"\xd0\xcf\x11\xe0"):  # xls, doc, and any Office file with a password
         return _collect(_sheets(data))
-    if image := _open_image(data):
+    if b"\0" in data and (image := _open_image(data)):  # text is spared the time that Pillow takes to load
         if not vision:
             raise UnreadableError("this model cannot see images")
         return {"image": _shrink(image)}
