@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from chinwag import Config, ToolRegistry
+from chinwag.features.extensions import Extensions
 from tests.sims.model import Answer, ModelSim
 
 ROOT = Path(__file__).parent.parent
@@ -16,6 +18,10 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 def examples(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+# The Slack page's YAML is the app's manifest, which has a test of its own.
+WITH_SETTINGS = [page for page in PAGES if examples(page, "yaml") and page.name != "slack.md"]
 
 
 async def test_the_library_example_runs(redis_url, tmp_path):
@@ -32,6 +38,27 @@ async def test_the_library_example_runs(redis_url, tmp_path):
             sys.executable, "-c", program, cwd=tmp_path, env=env, stdout=pipe, stderr=pipe
         )
         assert await process.communicate() == (b"Mina has it.\n1 tool call\n", b"")
+
+
+@pytest.mark.parametrize("page", WITH_SETTINGS, ids=lambda page: page.name)
+def test_the_settings_examples_load(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for example in examples(page, "yaml"):
+        for name in re.findall(r"\$\{(\w+)", example):
+            monkeypatch.setenv(name, "set")
+        (tmp_path / "config.yaml").write_text(example)
+        assert Config.load().model_fields_set > {"env", "notices"}
+
+
+async def test_the_tool_and_extension_examples_run(tmp_path):
+    (program,) = examples(ROOT / "docs/tools.md", "python")
+    exec(program, defined := {})
+    assert await defined["tools"].execute_tool("on_call", team="payments") == "Mina"
+    (tmp_path / "pager.py").write_text(*examples(ROOT / "docs/extending.md", "python"))
+    extensions = Extensions((tools := ToolRegistry()).tool)
+    extensions.load([str(tmp_path / "pager.py")])
+    assert await tools.execute_tool("on_call", team="payments") == "Mina"
+    assert extensions.filters[0]("Bluebird ships") == "[project] ships"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
