@@ -23,8 +23,9 @@ log = logging.getLogger(__name__)
 
 # Under load each stream is read at intervals, so that the kernel gathers tokens and one wake-up serves several.
 UNPAUSED_STREAMS = 32
-PAUSE_PER_STREAM = 0.001
-LONGEST_PAUSE = 0.15
+PAUSE_PER_STREAM = 0.0015
+LONGEST_PAUSE = 0.25
+BEAT = 0.02  # pauses end together, on a beat, since many small wake-ups cost more than one large one
 
 Listener = Callable[[str, int], Awaitable[bool]]
 """Gets answer text and the number of characters of reasoning, and says whether any words have been shown yet."""
@@ -95,7 +96,7 @@ class Tap(httpx.AsyncByteStream):
         if transport and transport.is_reading():
             transport.pause_reading()
             try:
-                await asyncio.sleep(seconds)
+                await asyncio.sleep(seconds + -(asyncio.get_running_loop().time() + seconds) % BEAT)
             finally:
                 if not transport.is_closing():
                     transport.resume_reading()

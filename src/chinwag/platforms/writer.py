@@ -23,6 +23,7 @@ TYPING_AFTER = 1.0
 TYPING_LASTS = 8.0
 PLACEHOLDER_AFTER = 3.0
 HEAD_START = 0.3  # of an interval, for the draft that follows the first few words
+FRESH_TEXT_SECONDS = 0.3  # text comes in bursts, and a draft that is due waits this long for the next
 ROOM_RECHECK_SECONDS = 1.0
 FIRST_RETRY, LONGEST_RETRY, OUTAGE_SECONDS = 0.25, 15.0, 300.0
 ABANDON_SECONDS = 2.0
@@ -149,6 +150,9 @@ class LiveReply:
         waited = inf if first_words else monotonic() - self._drafted_at
         if waited < self._canvas.draft_seconds:
             await self._sleep(self._canvas.draft_seconds - waited, or_change=not self._has_words)
+            if self._has_words and self._changed.is_set() and not self._closed.done():
+                self._changed.clear()
+                await self._sleep(FRESH_TEXT_SECONDS, or_change=True)
         elif self._parts.replaced > 1:  # each further draft would be a new message
             await self._sleep(None)
         elif not (step := self._next_step()):
