@@ -19,7 +19,6 @@ from chinwag.core.rates import Limit
 from chinwag.platforms.canvas import RateLimitedError
 
 PORTAL = "https://discord.com/developers/applications"
-JITTER = 0.05  # Discord counts a call when it arrives, and we when it leaves
 TIMEOUT = aiohttp.ClientTimeout(total=10)
 FILE_TIMEOUT = aiohttp.ClientTimeout(total=60)
 
@@ -97,7 +96,7 @@ class Rest(HTTPClient):
         self.global_limit = self.limit("global", 50, 1)
 
     def limit(self, name: str, calls: int, seconds: float, kind: type[Limit] = Limit) -> Limit:
-        return kind(f"discord:{name}", calls * self._scale, seconds + JITTER)
+        return kind(f"discord:{name}", calls * self._scale, seconds)
 
     @property
     def may_read_content(self) -> bool:

@@ -16,7 +16,7 @@ local function read(limit)
   limit.share = limit.shrunk > now and tonumber(saved[4]) or 1
   limit.rate = limit.calls / limit.seconds
   -- The platform counts a call a little later than we do, and not always by as much.
-  limit.margin = math.min(0.15, limit.seconds * 0.08)
+  limit.margin = math.min(0.15, limit.seconds * 0.13)
   limit.span = limit.seconds + limit.margin
   limit.size = math.max(1, math.floor(limit.calls * limit.share))
   if limit.kind == 'bucket' then
