@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -67,6 +69,9 @@ def run(work: Coroutine[Any, Any, T], *, reads_keys: bool = False) -> T | None:
         await asyncio.wait([task])
         return None if task.cancelled() else task.result()
 
+    # The SDKs load hundreds of thousands of objects, and collecting among them would cost a second of each run.
+    gc.set_threshold(20_000, 20, 20)
+    atexit.register(gc.freeze)
     # uvloop makes a terminal that it reads non-blocking, and writing more than its buffer holds would then fail.
     return asyncio.run(until_terminated()) if reads_keys else uvloop.run(until_terminated())
 

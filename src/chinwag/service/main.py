@@ -65,7 +65,6 @@ async def serve(
         on_started()
         # Collections would otherwise walk the SDKs' hundreds of thousands of objects, pausing every reply.
         gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
 
         endpoints.listening = list(platforms.values()) if "gateway" in roles else []
         async with asyncio.TaskGroup() as group:
