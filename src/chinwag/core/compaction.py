@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
 from chinwag.core.errors import ModelError
 from chinwag.core.frontend import Frontend
@@ -37,7 +38,7 @@ class Compactor:
     def size(self, system_prompt: str, tools: Sequence[Json]) -> int:
         """The context in tokens: the provider's last count, and an estimate of what came after it."""
         if counted := self._last_counted():
-            newer = self._journal.entries[self._journal.entries.index(counted) + 1 :]
+            newer = takewhile(lambda entry: entry is not counted, reversed(self._journal.entries))
             return counted.tokens + sum(map(self._tokens, newer))
         fixed = len(system_prompt) + len(json.dumps(tools))
         return fixed // BYTES_PER_TOKEN + sum(map(self._tokens, in_context(self._journal.entries)))
