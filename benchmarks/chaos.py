@@ -35,7 +35,7 @@ PATIENCE = 120  # seconds for which anyone waits for anything
 class Load:
     conversations: int = 100
     messages: int = 10  # in each
-    pause: float = 16  # the longest between two of them
+    pause: float = 24  # the longest between two of them
     rounds: int = 3  # of every fault
     calm: float = 10  # the longest between two faults
     longest_outage: float = 25  # of Redis; past 20 s the workers give their turns up

@@ -21,7 +21,8 @@ def server(tmp_path):
 
 
 @pytest.fixture
-def redis_url(server):
+def redis_url(server, monkeypatch):
+    monkeypatch.setattr(queue, "SETTLE_SECONDS", 0)  # these tests have one worker
     return server.url
 
 
@@ -44,7 +45,6 @@ async def test_a_restart_loses_neither_the_running_reply_nor_what_is_sent_meanwh
 
 @on_discord
 async def test_outages_that_outlast_the_lease_are_no_deaths_and_show_no_failure(stage, server, monkeypatch):
-    monkeypatch.setattr(queue, "SETTLE_SECONDS", 0)
     await stage.start()
     sent, draft, _ = await half_answered(stage)
     for outage in (1, 2, 3):

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from chinwag.core.errors import LeaseLostError
@@ -119,3 +121,11 @@ async def test_a_timer_fires_once_unless_it_is_cancelled(store, workers):
     for worker in workers:
         await worker.tick(15)
     assert [item.id for item in (await take(workers[0])).items] == ["m1"]
+
+
+async def test_nothing_is_taken_over_until_the_living_have_had_time_to_renew(store, workers):
+    await put(store, message(1))
+    await take(workers[0])
+    await expire_leases(store)
+    store.failed_at = time.time() + 60
+    assert await workers[1].claim_abandoned(READY, 1) == []

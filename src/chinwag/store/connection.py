@@ -4,6 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from functools import cache
+from hashlib import sha1
 from importlib.resources import files
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -14,7 +16,6 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.asyncio.sentinel import SentinelConnectionPool
 from redis.backoff import ExponentialBackoff
-from redis.commands.core import AsyncScript
 
 from chinwag.config import Config
 from chinwag.core.errors import ConfigError, LeaseLostError, StoreError
@@ -37,7 +38,6 @@ class Store:
         self.failed_at = 0.0
         """When a command last found Redis away. A server that came back may lack the writes before then."""
         self._tag = f"{{{prefix}}}"
-        self._scripts: dict[str, AsyncScript] = {}
 
     @classmethod
     @asynccontextmanager
@@ -62,10 +62,12 @@ class Store:
 
     async def run(self, script: str, *args: str | bytes | float) -> Any:
         """Run `lua/<script>.lua`. It names its keys as `P .. 'name'`; the hash tag keeps them on one node."""
-        if script not in self._scripts:
-            self._scripts[script] = self.redis.register_script(_source(script))
+        source, digest = _script(script)
         with store_errors():
-            return await self._scripts[script]([self.key()], args)
+            try:
+                return await self.redis.evalsha(digest, 1, self.key(), *args)
+            except exceptions.NoScriptError:  # loading it first would fail if the server restarted in between
+                return await self.redis.eval(source, 1, self.key(), *args)
 
     async def check(self) -> None:
         """Raise `StoreError` unless Redis takes a write right now."""
@@ -153,11 +155,13 @@ def _is_passing(error: Exception) -> bool:
     return isinstance(error, away) or str(error).startswith(PASSING_REFUSALS)
 
 
-def _source(script: str) -> str:
-    """A script's text, after the files that its `-- uses NAME` lines name."""
+@cache
+def _script(script: str) -> tuple[str, str]:
+    """A script's text, after the files that its `-- uses NAME` lines name, and the digest that Redis knows it by."""
     text = (SCRIPTS / f"{script}.lua").read_text(encoding="utf-8")
     used = [line.split()[-1] for line in text.splitlines() if line.startswith("-- uses ")]
-    return "\n".join(["local P = KEYS[1]", *((SCRIPTS / f"{name}.lua").read_text("utf-8") for name in used), text])
+    source = "\n".join(["local P = KEYS[1]", *((SCRIPTS / f"{name}.lua").read_text("utf-8") for name in used), text])
+    return source, sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
 def _client(url: str, retries: int, is_retryable: Callable[[Exception], bool]) -> Redis:
