@@ -190,3 +190,12 @@ async def test_usage_is_estimated_when_the_server_sends_none(model):
     asker = Asker()
     await asker.ask(provider(model), [{"role": "user", "content": "x" * 4000}], tools=[])
     assert [(usage.input_tokens, usage.output_tokens) for usage in asker.usages] == [(1000, 100)]
+
+
+async def test_deepseek_finds_reasoning_on_every_answer_whoever_wrote_it(model):
+    own = {"role": "assistant", "content": "Hi", "reasoning_content": "Hmm", "model": "deepseek/deepseek-flash"}
+    history = [*HELLO, own, *HELLO, *tool_step("call_0", model="openai/gpt-4o-mini")]
+    await ask(provider(model, model="deepseek/deepseek-flash"), history)
+
+    answers = [message for message in model.requests[0].messages if message["role"] == "assistant"]
+    assert [message.get("reasoning_content") for message in answers] == ["Hmm", " "]

@@ -100,3 +100,11 @@ asyncio.run(ask(llm))
     ports, errors = await child.communicate()
     assert (child.returncode, errors) == (0, b"")
     assert set(ports.decode().split()) == {model.origin.rpartition(":")[2]}
+
+
+async def test_providers_can_be_closed_at_once_and_as_a_call_starts(model):
+    first, second = provider(model), provider(model, model="hosted_vllm/other")
+    await asyncio.gather(ask(first), ask(second))
+
+    *_, answer = await asyncio.gather(first.aclose(), second.aclose(), ask(first))
+    assert answer.ending == "finished"

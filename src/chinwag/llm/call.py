@@ -25,7 +25,7 @@ class Call:
     def __init__(self, endpoint: Endpoint, request: ModelRequest, config: LLMConfig) -> None:
         self._endpoint, self._request, self._config = endpoint, request, config
         self._name = endpoint.spec.name
-        self._prompt: Json = {"messages": adapt(request.messages, endpoint.spec)}
+        self._prompt: Json = {"messages": adapt(request.messages, endpoint.spec, endpoint.provider)}
         if request.tools and endpoint.spec.tools:
             self._prompt["tools"] = list(request.tools)
         self._filter = ThinkFilter()

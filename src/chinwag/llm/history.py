@@ -14,7 +14,7 @@ LEGAL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 NO_IMAGE = {"type": "text", "text": "[An image was left out here, because this model cannot see images.]"}
 
 
-def adapt(messages: Sequence[Json], spec: ModelSpec) -> list[Json]:
+def adapt(messages: Sequence[Json], spec: ModelSpec, provider: str) -> list[Json]:
     adapted = []
     ids = _CallIds()
     for original in messages:
@@ -27,6 +27,9 @@ def adapt(messages: Sequence[Json], spec: ModelSpec) -> list[Json]:
             message["tool_call_id"] = ids.renamed.get(message["tool_call_id"], message["tool_call_id"])
         if not spec.tools:
             message = _without_tools(message)
+        if provider == "deepseek" and message["role"] == "assistant":
+            # It thinks by default and then insists on this, which litellm adds only if thinking was asked for.
+            message.setdefault("reasoning_content", " ")
         if message.get("content") or message.get("tool_calls") or message["role"] == "tool":
             adapted.append(message)
     return adapted

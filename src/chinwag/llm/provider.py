@@ -2,9 +2,11 @@
 
 import asyncio
 import dataclasses
+import inspect
 import logging
 import random
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from chinwag.config.llm import LLMConfig, ModelConfig
@@ -100,8 +102,13 @@ class LLMProvider:
     async def aclose(self) -> None:
         """Close litellm's connections, unless a call is using them: the process has one pool, opened on demand."""
         if not Tap.active:
-            await litellm.close_litellm_async_clients()  # type: ignore[attr-defined, no-untyped-call]
+            # Emptied first: litellm's own closing fails if the pool changes meanwhile.
+            clients = list(litellm.in_memory_llm_clients_cache.cache_dict.values())
             litellm.in_memory_llm_clients_cache.flush_cache()  # type: ignore[no-untyped-call]
+            for client in clients:
+                if inspect.iscoroutinefunction(getattr(client, "close", None)):
+                    with suppress(RuntimeError):  # it belongs to an event loop that has ended
+                        await client.close()
 
     async def _ask(self, endpoint: Endpoint, request: ModelRequest) -> Completion:
         attempt = 0
