@@ -33,6 +33,8 @@ def call(params):
         os._exit(1)
     if "wait_for" in arguments:
         wait_for(arguments["wait_for"])
+    if "print" in arguments:
+        print(arguments["print"], flush=True)
     if "announce" in arguments:
         send(method="notifications/tools/list_changed")
     text = json.dumps(dict(os.environ)) if "env" in arguments else f"{params['name']} at {folder.name}"

@@ -103,3 +103,18 @@ async def test_a_file_is_sent_unasked_under_a_plain_name_and_is_never_repeated(c
     assert not tools.get("send_file").needs_approval({}) and not tools.get("send_file").read_only
     with pytest.raises(ToolError, match="must hold some text"):
         await tools.execute_tool("send_file", name="a.txt", text="")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "sent"),
+    [
+        ("a.csv", '=1+1,"=A1",@SUM(A1)\n-2+3,+cmd|x', "'=1+1,\"'=A1\",'@SUM(A1)\n'-2+3,'+cmd|x"),
+        ("a.CSV", "\ufeff=1;=2\r=3", "\ufeff'=1;'=2\r'=3"),
+        ("a.tsv", "x\t=1", "x\t'=1"),
+        ("a.csv", '-5,+1.5e-3,"-1,200.5",-,-4%\r\nada@example.com,a-b', None),
+        ("a.py", "x = [1,-y]", None),
+    ],
+)
+async def test_no_cell_of_a_sent_spreadsheet_is_a_formula(chat, name, text, sent):
+    await chat.tools(place()).execute_tool("send_file", name=name, text=text)
+    assert chat.files == [("general", name, (sent or text).encode())]

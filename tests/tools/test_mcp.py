@@ -349,3 +349,22 @@ asyncio.run(main())
 print(sorted({"mcp", "aiohttp", "chardet", "lxml"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+async def test_a_writing_call_to_a_server_that_died_while_idle_runs_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("chinwag.tools.mcp_server.RECONNECT_SECONDS", 60)
+    async with opened(s=server(tmp_path, tool("order"))) as servers:
+        (child,) = [each for each in psutil.Process().children() if str(tmp_path) in each.cmdline()]
+        child.kill()
+        await until(lambda: not child.is_running())
+        assert (await run(servers, "s__order")).startswith("order")
+    assert len(calls(tmp_path)) == 1
+
+
+@pytest.mark.parametrize(
+    "line", ["rhubarb", '{"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "rhubarb"}}']
+)
+async def test_what_a_server_prints_during_a_call_stays_out_of_the_log(tmp_path, caplog, line):
+    async with opened(s=server(tmp_path, tool("price", **READS))) as servers:
+        assert (await run(servers, "s__price", print=line)).startswith("price")
+    assert "rhubarb" not in caplog.text

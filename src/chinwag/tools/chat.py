@@ -20,6 +20,14 @@ Visible = Callable[[list[Message]], Awaitable[list[tuple[Message, str, str]]]]
 LATEST_MESSAGES, MAX_MESSAGES = 50, 300
 MESSAGE_CHARACTERS, MAX_CHARACTERS = 4_000, 30_000
 MAX_FILE_BYTES = 8 * 2**20
+SPREADSHEETS = (".csv", ".tsv", ".xls")
+# The start of a cell that is a formula and not just a number, under any of the separators that spreadsheets use.
+FORMULA = re.compile(
+    r"""(?:^|(?<=[,;\t\r\n\ufeff]))
+    (?![-+][\d.]*(?:[eE][-+]?\d+)?%?(?:[,;\t\r\n]|$) | "[-+][\d.,]*%?"(?:[,;\t\r\n]|$))
+    "?(?=[-+=@])""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,8 @@ async def send_file(name: str, text: str) -> str:
     if not 0 < len(data) <= MAX_FILE_BYTES:
         raise ToolError(f"A file must hold some text, and at most {MAX_FILE_BYTES // 2**20} MB.")
     name = re.sub(r"[^\w .()+-]", "_", re.split(r"[/\\]", name)[-1])[-100:].strip() or "file.txt"
+    if name.lower().rstrip(". ").endswith(SPREADSHEETS):
+        data = FORMULA.sub(r"\g<0>'", text).encode(errors="replace")
     await chat.platform.send_file(chat.address, name, data)
     return f"Sent {name}."
 

@@ -28,6 +28,8 @@ from chinwag.tools.mcp_schema import legal_parameters, tool_name
 
 log = logging.getLogger(__name__)
 logging.getLogger("httpx2").setLevel(logging.WARNING)  # it logs each URL, and a server's may hold its key
+for sdk_logger in ("mcp.client", "mcp.shared", "client"):  # they quote what a server sent, which may quote people
+    logging.getLogger(sdk_logger).setLevel(logging.CRITICAL)
 
 START_SECONDS = 120  # uvx and npx may have to download the server first
 LIST_SECONDS = 30
@@ -157,25 +159,29 @@ class MCPServer:
 
         async def run(arguments: Json) -> str:
             arguments = {own_names.get(name, name): value for name, value in arguments.items()}
-            return _result_text(await self._call(listed.name, arguments, may_repeat=read_only))
+            return _result_text(await self._call(listed.name, arguments, read_only))
 
         name = tool_name(self.name, listed.name)
         return Tool(name, listed.description or listed.name, parameters, run, read_only, lambda _: not safe)
 
-    async def _call(self, tool: str, arguments: Json, *, may_repeat: bool) -> types.CallToolResult:
+    async def _call(self, tool: str, arguments: Json, read_only: bool, retry: bool = True) -> types.CallToolResult:
         client, seconds = await self._working_client(), self._config.timeout_seconds
         self._running_calls += 1
+        is_sent = False
         try:
+            if not read_only:  # a call to a server that died while idle fails just like one that killed it
+                await asyncio.wait_for(client.list_tools(), seconds)
+            is_sent = True
             return await client.call_tool(tool, arguments, read_timeout_seconds=seconds, meta=_meta())
-        except RequestTimeoutError:
+        except (RequestTimeoutError, TimeoutError):
             self._check_now.set()
             failure = f"gave no answer in {seconds:g} s"
         except (ConnectionClosedError, SessionNotFoundError):
             if client is self._client:
                 self._checked.clear()
                 self._check_now.set()
-            if may_repeat:
-                return await self._call(tool, arguments, may_repeat=False)
+            if retry and (read_only or not is_sent):
+                return await self._call(tool, arguments, read_only, retry=False)
             failure = "went away during the call"
         except MCPError as error:
             self._check_now.set()
@@ -184,7 +190,8 @@ class MCPServer:
             raise ToolError(f"The MCP server {self.name} ran the call, but its result is not valid MCP.") from None
         finally:
             self._running_calls -= 1
-        raise ToolError(f"The MCP server {self.name} {failure}. Whether the call took effect is unknown.")
+        outcome = "Whether the call took effect is unknown" if is_sent else "Nothing was done"
+        raise ToolError(f"The MCP server {self.name} {failure}. {outcome}.")
 
     async def _working_client(self) -> Client:
         if not self._checked.is_set():
