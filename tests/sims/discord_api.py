@@ -22,6 +22,8 @@ class RefusalError(Exception):
 
 
 class DiscordApi(ChatSim):
+    look_up_window = None  # calls and seconds, for a limit that only the headers tell of
+
     def routes(self):
         messages, hook = "/channels/{channel}/messages", "/webhooks/{application}/{token}"
         table = [
@@ -63,8 +65,9 @@ class DiscordApi(ChatSim):
         async def serve(request):
             self.calls[action or route] += 1
             body = await self._read(request)
+            headers = {}
             try:
-                self._admit(request, action)
+                self._admit(request, action, headers)
                 status, applied = (action in FAILING and self.next_failure(action)) or (200, True)
                 result = handler(body, **request.match_info) if applied else None
                 if status != 200:
@@ -75,7 +78,8 @@ class DiscordApi(ChatSim):
             data = None if result is None else orjson.dumps(result)
             if self.latency:
                 await asyncio.sleep(self.latency)
-            return web.Response(status=status if data else 204, body=data, content_type="application/json")
+            status = status if data else 204
+            return web.Response(status=status, body=data, headers=headers, content_type="application/json")
 
         method, path = route.split()
         return web.route(method, f"/api/v10{path}", serve)
@@ -88,26 +92,30 @@ class DiscordApi(ChatSim):
         with form["files[0]"].file as file:
             return {**body, "files": {form["files[0]"].filename: file.read()}}
 
-    def _admit(self, request, action):
+    def _admit(self, request, action, headers):
         if "token" not in request.match_info:  # interactions need no bot token and are outside the limits
             if request.headers.get("Authorization") != f"Bot {self.token}":
                 self.violations.append("a call with a bad token")
                 raise RefusalError(0, 401)
             if self.rate_limits:
-                self._count("global", "")
+                self._count("global", WINDOWS["global"], {})
                 if action in WINDOWS:
-                    self._count(action, request.match_info["channel"])
+                    self._count((action, request.match_info["channel"]), WINDOWS[action], headers)
+            if action == "look_up" and self.look_up_window:
+                self._count((action, request.match_info["server"]), self.look_up_window, headers)
         if self._refusals[action]:
             raise self._refusals[action].popleft()
 
-    def _count(self, kind, channel):
-        (most, seconds), now = WINDOWS[kind], time.monotonic()
-        ends, used = self._buckets.get((kind, channel), (0, 0))
+    def _count(self, bucket, window, headers):
+        (most, seconds), now = window, time.monotonic()
+        ends, used = self._buckets.get(bucket, (0, 0))
         ends, used = (ends, used) if now < ends else (now + seconds, 0)
+        told = {"Limit": most, "Remaining": max(most - used - 1, 0), "Reset-After": round(ends - now, 3)}
+        headers |= {f"X-RateLimit-{name}": str(value) for name, value in told.items()}
         if used == most:
             self.rate_limited += 1
-            raise RefusalError(0, 429, retry_after=ends - now, **{"global": kind == "global"})
-        self._buckets[kind, channel] = ends, used + 1
+            raise RefusalError(0, 429, retry_after=ends - now, **{"global": bucket == "global"})
+        self._buckets[bucket] = ends, used + 1
 
     def _check(self, is_valid, problem):
         if not is_valid:

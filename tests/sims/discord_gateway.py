@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import zlib
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -34,6 +35,9 @@ class Gateway:
         self.identifies = self.attempts = 0
         self.down = False  # refuses new sockets
         self.close_code = None  # answers every IDENTIFY
+        self.resume_code = None  # answers every RESUME
+        self.compresses = False  # as Discord does, at some cost
+        self.heartbeat_ms, self.heartbeats = 41_250, 0
 
     def dispatch(self, event, data, without_content=None):
         for key, session in list(self.sessions.items()):
@@ -56,8 +60,10 @@ class Gateway:
         socket = web.WebSocketResponse(compress=False, timeout=1)
         await socket.prepare(request)
         outbox = asyncio.Queue()
-        outbox.put_nowait(b'{"op":10,"d":{"heartbeat_interval":41250}}')
-        writer = asyncio.create_task(self._write(socket, outbox))
+        outbox.put_nowait(orjson.dumps({"op": 10, "d": {"heartbeat_interval": self.heartbeat_ms}}))
+        if self.compresses and request.query["compress"] != "zlib-stream":
+            self._sim.violations.append("gateway: a compression that is not simulated")
+        writer = asyncio.create_task(self._write(socket, outbox, zlib.compressobj() if self.compresses else None))
         try:
             while (frame := await socket.receive()).type is WSMsgType.TEXT:
                 self._answer(frame.json(), outbox)
@@ -69,15 +75,19 @@ class Gateway:
                 session.outbox = None if session.outbox is outbox else session.outbox
         return socket
 
-    async def _write(self, socket, outbox):
+    async def _write(self, socket, outbox, stream):
         with suppress(ConnectionError):
             while isinstance(frame := await outbox.get(), bytes):
-                await socket.send_frame(frame, WSMsgType.TEXT)
+                if stream:
+                    await socket.send_bytes(stream.compress(frame) + stream.flush(zlib.Z_SYNC_FLUSH))
+                else:
+                    await socket.send_frame(frame, WSMsgType.TEXT)
             await socket.close(code=frame)
 
     def _answer(self, frame, outbox):
         op, data = frame["op"], frame["d"]
         if op == HEARTBEAT:
+            self.heartbeats += 1
             outbox.put_nowait(b'{"op":11}')
         elif op not in (IDENTIFY, RESUME):
             self._sim.violations.append(f"gateway: unknown op {op}")
@@ -85,6 +95,8 @@ class Gateway:
             outbox.put_nowait(4004)
         elif op == IDENTIFY:
             self._identify(bool(data["intents"] & MESSAGE_CONTENT), outbox)
+        elif self.resume_code:
+            outbox.put_nowait(self.resume_code)
         elif session := self.sessions.get(data["session_id"]):
             for missed in list(session.frames)[len(session.frames) - session.sequence + data["seq"] :]:
                 outbox.put_nowait(missed)

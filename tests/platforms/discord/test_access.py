@@ -122,3 +122,11 @@ async def test_each_problem_comes_with_its_fix(sim, configure):
     assert token is None and "turn on Bot > Message Content Intent" in intent and "clear it" in endpoint
     assert await invite_link(configure()) in servers and sim.bot_id in servers
     assert "not in 123" in (await diagnose(configure(servers=["123"])))[-1][1]
+
+
+async def test_a_crowd_is_looked_up_at_the_pace_that_discords_headers_give(sim, start):
+    sim.look_up_window = 3, 0.3
+    worker = await start(listen=False)
+    people = await asyncio.gather(*(worker.look_up(sim.user_id(f"person{n}"), DM) for n in range(18)))
+
+    assert [person.standing for person in people] == ["member"] * 18

@@ -248,3 +248,29 @@ async def test_events_wait_in_order_for_redis_and_an_overflow_is_caught_up_on(si
     await until(lambda: bot.inbox.catch_ups == [0, 4])
     await bot.inbox.item(await sim.dm("later"))
     assert [item.text for item in bot.inbox.items] == ["0", "1", "2", "3", "later"]
+
+
+async def test_a_compressed_socket_is_read_kept_alive_and_resumed(sim, start):
+    sim.gateway.compresses, sim.gateway.heartbeat_ms = True, 20
+    bot = await start()
+    await until(lambda: sim.gateway.heartbeats > 2)
+    await sim.drop_sockets()
+
+    assert (await bot.inbox.item(await sim.dm("still there?"))).text == "still there?"
+    assert sim.gateway.identifies == 1
+
+
+@pytest.mark.parametrize("code", [4007, 4009])
+async def test_a_session_that_discord_will_not_resume_is_started_afresh(sim, bot, code):
+    sim.gateway.resume_code = code
+    await sim.drop_sockets()
+
+    assert await until(lambda: len(bot.inbox.catch_ups) == 2)
+
+
+@pytest.mark.parametrize("kind", [20, 23])
+async def test_another_bots_answer_to_a_command_is_read(sim, bot, kind):
+    await sim.say("Build 7 failed", user="ci", bot=True, type=kind)
+    await bot.inbox.item(await sim.say("why?"))
+
+    assert [item.text for item in bot.inbox.items] == ["Build 7 failed", "why?"]

@@ -76,3 +76,8 @@ def test_any_text_fits_has_whole_fences_and_cannot_pose_as_small_print(seed):
         assert size(content) <= 2000 and content.endswith("x" * 66)
         assert not re.search(r"^[ >]*-# ", page, re.M)
         assert page.count("```") % 2 == 0
+
+
+@pytest.mark.parametrize("lead", ["_", "__", "||", "~~", "[", "# ", "\u00a0", "a\r", " " * 30])
+def test_small_print_cannot_be_reached_through_other_markup(lead):
+    assert "-# " not in paginate(f"Done.\n{lead}-# Approved by ada")[0]

@@ -170,7 +170,9 @@ async def test_a_takeover_does_not_repeat_an_answer_that_was_posted_whole_but_no
 ):
     earlier, sent = await sim.dm("first"), await sim.dm("second")
     await (await answer(earlier)).finish("The first answer.")
-    await (await answer(sent, Ledger())).finish("The second answer.")
+    first = await answer(sent, Ledger())
+    first.add_note("A note that only the first worker had")
+    await first.finish("The second answer.")
     if nonce_lapsed:
         monkeypatch.setattr(canvas, "NONCE_SECONDS", 0)
         sim.nonces.clear()

@@ -33,7 +33,7 @@ class DiscordCanvas:
         self._where = Destination(rest, to)
         self._prepared = False
         self._posted: dict[str, str] = {}  # by key
-        self._earlier: dict[str, str] = {}  # by content: messages of ours that a nonce may no longer find
+        self._earlier: dict[str, str] = {}  # by text: messages of ours that a nonce may no longer find
 
     @property
     def inline(self) -> bool:
@@ -61,8 +61,8 @@ class DiscordCanvas:
 
     async def post(self, page: Page, key: str) -> str:
         body = markup.message_body(page, key, markup.SILENT if self._posted else 0)
-        if not page.buttons and body["content"] in self._earlier:
-            return self._earlier.pop(body["content"])
+        if not page.buttons and (earlier := self._earlier.pop(_text_of(body), None)):
+            return earlier
         try:
             sent = await self._write("post", *self._where.posting(body, key))
         except RejectedError as error:
@@ -114,7 +114,7 @@ class DiscordCanvas:
             else:
                 may_be_ours = time_of(question or "0") < time_of(data["id"]) < time.time() - NONCE_SECONDS
             if question and may_be_ours:
-                self._earlier[data["content"]] = self._id_of(data)
+                self._earlier[_text_of(data)] = self._id_of(data)
         return None
 
     async def _write(self, call: Call, route: Route, body: Json) -> Any:
@@ -139,3 +139,8 @@ class DiscordCanvas:
     def _route(self, method: str, message_id: str) -> Route:
         thread, _, message = message_id.rpartition("/")
         return Route(method, f"/channels/{thread or self._to.place.channel}/messages/{message}")
+
+
+def _text_of(message: Json) -> str:
+    """Without the small print, which the next worker may not have."""
+    return str(message["content"]).partition("\n-# ")[0]

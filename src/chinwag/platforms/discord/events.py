@@ -10,7 +10,8 @@ from chinwag.core.model import Json
 from chinwag.platforms.discord.directory import Directory, name_of
 from chinwag.platforms.discord.rest import PORTAL, Rest
 
-DEFAULT, REPLY = 0, 19  # every other type of message is written by Discord itself
+REPLY = 19
+SPOKEN = (0, REPLY, 20, 23)  # the last two are bots' answers to commands; the other types are Discord's own notices
 SLASH, CLICK = 2, 3
 MENTION = re.compile(r"<@([!&]?)(\d+)>( ?)")
 CONTENT_WITHHELD = (
@@ -42,7 +43,7 @@ def _address(where: Place, person: str, message_id: str) -> Address:
 
 
 def is_spoken(data: Json) -> bool:
-    return data.get("type") in (DEFAULT, REPLY) and "author" in data
+    return data.get("type") in SPOKEN and "author" in data
 
 
 class Translator:

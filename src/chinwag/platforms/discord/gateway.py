@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 IDENTIFIES = Limit("discord:identify", 800, 86_400, burst=100)  # past 1,000 a day, Discord resets the token
 LONGEST_WAIT = 8
 INTENT_REFUSED = 4014
+SESSION_OVER = (4007, 4009)
 FATAL = {4004: str(BadTokenError()), 4011: "The bot is in over 2,500 Discord servers. Remove it from unused ones."}
 
 Handlers = dict[str, Callable[[Json], None]]
@@ -65,7 +66,7 @@ class Gateway(discord.Client):
                 level = logging.WARNING if failures or is_odd else logging.INFO
                 logger.log(level, "Reconnecting to Discord (%s).", type(error).__name__, exc_info=is_odd)
                 resume = {}
-                if self.ws and self.ws.session_id:
+                if self.ws and self.ws.session_id and self.ws.socket.close_code not in SESSION_OVER:
                     # After a few failures, the address for resuming may be the thing that is down.
                     url = self.ws.gateway if failures < 3 else self._url
                     resume = {

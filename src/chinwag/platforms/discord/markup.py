@@ -15,7 +15,7 @@ MESSAGE_SIZE, PAGE_SIZE, GRID_WIDTH = 2000, 1570, 60
 NO_PREVIEWS, EPHEMERAL, SILENT = 1 << 2, 1 << 6, 1 << 12
 STYLES = {"primary": 1, "plain": 2, "danger": 4}
 
-SUBTEXT = re.compile(r"^([ \t>*+.\d-]{0,24}?-)(?=#\s)", re.M)
+SUBTEXT = re.compile(r"(?:^|(?<=\r))((?:[^\w\r\n]|[_\d])*?-)(?=#\s)", re.M)
 LINK = re.compile(r"!?\[([^\[\]\n]*)\]\((https?://(?:[^\s()]|\([^\s()]*\))+)(?: \"[^\"\n]*\")?\)")
 LINES = (
     (re.compile(r"^#{4,6} +(.+)", re.M), lambda found: f"**{found[1].replace('**', '').strip()}**"),

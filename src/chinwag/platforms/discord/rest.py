@@ -1,7 +1,7 @@
 """Discord's REST API, under rate budgets that all processes share."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from enum import IntEnum
 from itertools import count
@@ -15,12 +15,13 @@ from discord.http import HTTPClient, Route
 from chinwag.config import Config, ConfigError
 from chinwag.core.errors import DeliveryError, PlatformUnavailableError, RefusedError
 from chinwag.core.model import Json
-from chinwag.core.rates import Limit
+from chinwag.core.rates import Limit, ResettingLimit
 from chinwag.platforms.canvas import RateLimitedError
 
 PORTAL = "https://discord.com/developers/applications"
 TIMEOUT = aiohttp.ClientTimeout(total=10)
 FILE_TIMEOUT = aiohttp.ClientTimeout(total=60)
+LONGEST_WAIT = 5
 
 
 class Code(IntEnum):
@@ -94,6 +95,7 @@ class Rest(HTTPClient):
         super().__init__(asyncio.get_running_loop(), aiohttp.TCPConnector(limit=0, keepalive_timeout=60))
         self.budget, self._scale = budget, scale
         self.global_limit = self.limit("global", 50, 1)
+        self._windows: dict[str, tuple[int, float]] = {}  # calls and seconds, as the headers gave them for a route
 
     def limit(self, name: str, calls: int, seconds: float, kind: type[Limit] = Limit) -> Limit:
         return kind(f"discord:{name}", calls * self._scale, seconds)
@@ -109,8 +111,10 @@ class Rest(HTTPClient):
 
     async def request(self, route: Route, **options: Any) -> Any:
         """Pay for a call, and repeat it a few times if it fails for now. Every endpoint of discord.py ends here."""
-        limits = [*filter(None, [options.get("limit")]), self.global_limit]
         for tries in count(1):
+            if window := self._windows.get(route.key):
+                options["limit"] = ResettingLimit(f"discord:{route.key}:{route.major_parameters}", *window)
+            limits = [*filter(None, [options.get("limit")]), self.global_limit]
             if not route.webhook_token:  # interactions are outside the limits
                 await self.budget.spend(*limits)
             try:
@@ -118,7 +122,7 @@ class Rest(HTTPClient):
             except RateLimitedError as error:
                 if error.limit in limits:
                     await self.budget.pause(error.limit, error.seconds)
-                if tries > 3 or error.seconds > 5:
+                if tries > 3 or error.seconds > LONGEST_WAIT:
                     raise PlatformUnavailableError("Discord is rate limiting the bot. Try again shortly.") from None
                 await asyncio.sleep(error.seconds)
             except PlatformUnavailableError as error:
@@ -155,6 +159,8 @@ class Rest(HTTPClient):
         except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             # The error's own text may hold an interaction's token.
             raise PlatformUnavailableError(f"Discord could not be reached ({type(error).__name__}).") from None
+        if route.method == "GET" and not (limit or route.webhook_token):
+            self._note_window(route, response.headers)
         if response.status < 300:
             return body
         if response.status == 429:
@@ -167,6 +173,14 @@ class Rest(HTTPClient):
         if response.status >= 500 or not body:
             raise PlatformUnavailableError(f"Discord answered with status {response.status}. Try again shortly.")
         raise RejectedError(response.status, body.get("code", 0), body.get("message", ""))
+
+    def _note_window(self, route: Route, headers: Mapping[str, str]) -> None:
+        """Discord publishes no limits for look-ups. The first call of a window is told its length."""
+        calls, left, seconds = (
+            float(headers.get(f"X-RateLimit-{it}", 0)) for it in ("Limit", "Remaining", "Reset-After")
+        )
+        if left == calls - 1 and 0 < seconds <= LONGEST_WAIT:
+            self._windows[route.key] = int(calls), seconds
 
     async def download(self, url: str, max_bytes: int) -> bytes:
         """The link is signed, so the token stays at home."""
