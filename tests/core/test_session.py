@@ -199,3 +199,39 @@ async def test_a_subscriber_follows_a_stream_from_the_draft_so_far(make_agent, s
     assert bool(await store.redis.keys("*:session*")) == persist
     with pytest.raises(NotStreamingError):
         await session.end_streaming()
+
+
+async def test_a_stop_while_the_question_is_being_stored_is_not_lost(make_agent, model, screen):
+    agent = make_agent()
+    turn = asyncio.create_task((session := agent.new_session()).chat("q1", screen))
+    await asyncio.sleep(0)
+    session.stop()
+    assert (await turn, screen.notes, model.requests) == ("", ["Stopped."], [])
+    assert await (await agent.load_session(session.session_id)).resume(screen) == "a1."
+
+
+async def test_calls_made_at_once_take_turns(make_agent, model, screen):
+    session = make_agent().new_session(persist=False)
+    turns = session.chat("q1", screen), session.resume(screen), session.chat("q2", screen), session.undo()
+    assert await asyncio.gather(*turns) == ["a1.", "a1.", "a2.", True]
+    assert ([message["content"] for message in session.messages], len(model.requests)) == (["q1", "a1."], 2)
+
+
+async def test_entries_added_by_hand_are_exchanges_of_their_own(make_agent, screen):
+    session = make_agent(max_steps=2).new_session()
+    said = [("user", "q1"), ("assistant", "a1."), ("user", "q2")]
+    await session.add_message(*(Entry(message={"role": role, "content": text}) for role, text in said))
+    assert await session.resume(screen) == "a2."
+    await session.undo()
+    assert len(session.messages) == 2
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [("Chinwag (2027-01-04 09:00Z): Hello there", "Hello there"), ("Ada (2027-01-04 09:00Z): Hi",) * 2],
+)
+async def test_a_model_that_signs_its_answer_like_a_speaker_is_shown_without_that(
+    make_agent, model, screen, written, shown
+):
+    model.script = lambda _: Answer(written)
+    assert await make_agent().new_session().chat("q1", screen) == screen.drafts[-1] == shown

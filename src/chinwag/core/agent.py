@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from chinwag.config.team import AgentConfig
 from chinwag.core.errors import UnknownSessionError
 from chinwag.core.history import Context, SessionHead
-from chinwag.core.log import new_id
+from chinwag.core.log import Speaker, new_id
 from chinwag.core.model import Model
 from chinwag.core.session import Session
 from chinwag.core.tools import Toolbox
@@ -18,6 +18,8 @@ class Agent:
     llm: Model
     tools: Toolbox
     context: Context
+    asker: Speaker | None = None
+    """For whom the tools act. By default, whoever wrote the last question."""
 
     def new_session(self, session_id: str | None = None, *, persist: bool = True) -> Session:
         """Touches no Redis: the first message stores the session."""

@@ -22,12 +22,16 @@ class Journal:
         """The figures are saved by the next `write`."""
         self._tallies.append(Tally(figures))
 
-    async def write(self, *entries: Entry) -> None:
+    def add(self, *entries: Entry) -> None:
+        """Once for each id. They are saved by the next `write`."""
         for entry in entries:
             if entry.id not in self._ids:
                 self._ids.add(entry.id)
                 self.entries.append(entry)
                 self._unsaved.append(entry)
+
+    async def write(self, *entries: Entry) -> None:
+        self.add(*entries)
         sent, tallies = self._unsaved[:], self._tallies[:]
         if self._history is None or not (sent or tallies):
             return

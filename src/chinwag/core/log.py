@@ -50,6 +50,8 @@ class Entry(BaseModel, frozen=True):
     model: str | None = None
     tokens: int = 0
     """The size of the context up to and with this answer, as the provider counted it."""
+    ending: str = ""
+    """Why an answer ends early, so that whoever shows it again can say so."""
     covers: str = ""
     undoes: Sequence[str] = ()
     untrusted: bool = False

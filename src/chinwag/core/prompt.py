@@ -1,6 +1,7 @@
 """Builds every request from the log. No log can make it produce an order that a provider refuses."""
 
 import json
+import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ IMAGE_TOKENS = 1500
 NOT_RUN = "This call was not run."
 OUTCOME_UNKNOWN = "This call was interrupted. It may have taken effect, so its outcome is unknown. Do not repeat it."
 DROPPED_RESULT = "[Left out to save room. `recall` can read it.]"
+HEADER = re.compile(r"(.{1,40}?) \(\d{4}-\d\d-\d\d \d\d:\d\dZ\): ?")
+OWN_NAMES = ("assistant", "you [bot]")
 
 
 @dataclass
@@ -102,6 +105,12 @@ def spoken(entry: Entry) -> list[Json]:
         name = " ".join(entry.speaker.name.split()) + (" [bot]" if entry.from_bot else "")
         text = f"{name} ({time.strftime('%F %H:%MZ', time.gmtime(entry.at))}): {text}"
     return [{"type": "text", "text": text}, *_images(entry.message), *entry.attached]
+
+
+def unsigned(answer: str, agent: str) -> str:
+    """An answer without the name and time that a model may put first, in imitation of `spoken`."""
+    header = HEADER.match(answer)
+    return answer[header.end() :] if header and header[1].lower() in (agent.lower(), *OWN_NAMES) else answer
 
 
 def _images(message: Json) -> list[Json]:

@@ -17,7 +17,7 @@ from chinwag.core.history import Draft, SessionHead
 from chinwag.core.journal import Journal
 from chinwag.core.log import Entry, Speaker, in_context, last_exchange, new_id, standing
 from chinwag.core.model import Completion, Json, ModelRequest, Usage
-from chinwag.core.prompt import Step, build_messages, steps_and_questions
+from chinwag.core.prompt import Step, build_messages, steps_and_questions, unsigned
 from chinwag.core.stats import Stats, usage_figures
 from chinwag.core.tools import Caller, caller
 
@@ -52,49 +52,57 @@ class Session:
 
     async def chat(self, message: str | Entry, frontend: Frontend) -> str:
         """Add a question, once for each entry id, and answer it."""
+        question = _as_entry(message if isinstance(message, Entry) else {"role": "user", "content": message})
+        if not (question.text.strip() or question.attached):
+            raise RefusedError("The message is empty.")
         async with self._one_turn_at_a_time:
-            question = message if isinstance(message, Entry) else Entry(message={"role": "user", "content": message})
-            if not (question.text.strip() or question.attached):
-                raise RefusedError("The message is empty.")
-            turn = question.turn or question.id
-            await self.add_message(question.model_copy(update={"turn": turn}))
-            return await self.resume(frontend, turn)
+            self._journal.add(question)
+            return await self._answer(frontend, question.turn)
 
     async def resume(self, frontend: Frontend, turn: str | None = None) -> str:
         """Carry on from the log's tail, and give the reply: all that the model has said in `turn`.
 
         A failure is shown on the frontend and then raised. Cancelling leaves the reply for another `resume`.
         """
-        self._turn = turn or next((entry.turn for entry in reversed(self.entries) if entry.turn), new_id())
-        self._loop = asyncio.create_task(self._run(frontend))
-        failure = None
-        try:
-            await self._loop
-        except asyncio.CancelledError:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            frontend.add_note(STOPPED)
-        except ChinwagError as error:
-            failure = error
-            frontend.add_note(str(error))
-        finally:
-            unfinished, self._stream = self._stream, None
-            if unfinished:
-                unfinished.drop()
-        with suppress(ChinwagError):  # what was written is shown even if it cannot be stored
-            await (self._end(unfinished, None) if unfinished else self._journal.write())
-        await frontend.finish(reply := self._said())
-        if failure:
-            raise failure
-        return reply
+        async with self._one_turn_at_a_time:
+            return await self._answer(frontend, turn)
 
     def stop(self) -> None:
         """End the running turn, keeping what it has written."""
         if self._loop:
             self._loop.cancel()
 
+    async def _answer(self, frontend: Frontend, turn: str | None) -> str:
+        self._turn = turn or next((entry.turn for entry in reversed(self.entries) if entry.turn), new_id())
+        for ending in (entry.ending for entry in self.entries if entry.turn == self._turn and entry.ending):
+            frontend.add_note(ending)
+        self._loop = asyncio.create_task(self._run(frontend))
+        failure, ending = None, ""
+        try:
+            await self._loop
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            frontend.add_note(ending := STOPPED)
+        except ChinwagError as error:
+            failure = error
+            frontend.add_note(ending := str(error))
+        finally:
+            unfinished, self._stream = self._stream, None
+            if unfinished:
+                unfinished.drop()
+        with suppress(ChinwagError):  # what was written is shown even if it cannot be stored
+            if unfinished:
+                await self._end(unfinished, {"role": "assistant", "content": unfinished.text, "ending": ending})
+            await self._journal.write()
+        await frontend.finish(reply := self._said())
+        if failure:
+            raise failure
+        return reply
+
     async def _run(self, frontend: Frontend) -> None:
         caller.set(Caller(self, frontend))
+        await self._journal.write()
         try:
             async with asyncio.timeout(self._config.turn_seconds):
                 while await self._take_step(frontend):
@@ -123,23 +131,24 @@ class Session:
             if not await self._compactor.compact(keep_question=True):
                 raise
             completion = await self._ask_model(frontend)
-        for note in filter(None, (*completion.notes, ENDINGS.get(completion.ending))):
+        ending = ENDINGS.get(completion.ending, "")
+        for note in filter(None, (*completion.notes, ending)):
             frontend.add_note(note)
         self._compactor.warn_once(self._counted_tokens, frontend)
-        answer = await self.end_streaming(completion.message | {"model": completion.model})
+        answer = await self.end_streaming(completion.message | {"model": completion.model, "ending": ending})
         if answer is None and completion.ending == "finished":
             raise ModelError("The model gave an empty answer. Ask again.")
         return answer is not None and bool(answer.tool_calls)
 
     async def _ask_model(self, frontend: Frontend) -> Completion:
         said = self._said()
-        draft = f"{said}\n\n" if said else ""
+        earlier, draft = f"{said}\n\n" if said else "", ""
 
         async def show(chunk: str) -> None:
             nonlocal draft
             draft += chunk
             await self.update_streaming(chunk)
-            await frontend.update(draft)
+            await frontend.update(earlier + unsigned(draft, self._config.name))
 
         prompt = self._config.system_prompt
         messages = [*([{"role": "system", "content": prompt}] if prompt.strip() else []), *self.messages]
@@ -171,8 +180,8 @@ class Session:
     async def _end(self, stream: OpenStream, message: Json | None) -> Entry | None:
         stream.drop()
         message = dict(message or {"role": "assistant", "content": stream.text})
-        model = message.pop("model", None)
-        entry = Entry(id=stream.message_id, turn=self._turn, message=message, model=model, tokens=self._counted_tokens)
+        beside = {name: message.pop(name) for name in ("model", "ending") if name in message}
+        entry = Entry(id=stream.message_id, turn=self._turn, message=message, tokens=self._counted_tokens, **beside)
         kept = [entry] if entry.text.strip() or entry.tool_calls else []
         await self._journal.write(*kept)
         await stream.end(entry.text)
@@ -192,11 +201,12 @@ class Session:
 
     @property
     def asker(self) -> Speaker | None:
-        return next((entry.speaker for entry in reversed(in_context(self.entries)) if entry.is_question), None)
+        speakers = (entry.speaker for entry in reversed(in_context(self.entries)) if entry.is_question)
+        return self.agent.asker or next(speakers, None)
 
     async def add_message(self, *messages: Json | Entry) -> None:
         """Append messages in OpenAI form, or whole entries, asking nothing of the model."""
-        await self._journal.write(*(m if isinstance(m, Entry) else Entry(turn=new_id(), message=m) for m in messages))
+        await self._journal.write(*map(_as_entry, messages))
 
     def get_history(self, max_messages: int | None = None) -> list[Json]:
         """The newest messages, never starting between a tool call and its result."""
@@ -212,16 +222,19 @@ class Session:
 
     async def undo(self, *, keep_question: bool = False, entry_id: str | None = None) -> bool:
         """Take the last exchange, or only its answer, out of the context, once for each id. False if there is none."""
-        context = in_context(self.entries)
-        exchange = [entry for entry in context[last_exchange(context) :] if entry.kind != "overheard"]
-        if undone := [entry.id for entry in exchange if not (keep_question and entry.is_question)]:
-            await self._journal.write(Entry(id=entry_id or new_id(), kind="undo", undoes=undone))
-        return bool(exchange)
+        async with self._one_turn_at_a_time:
+            context = in_context(self.entries)
+            exchange = [entry for entry in context[last_exchange(context) :] if entry.kind != "overheard"]
+            if exchange:  # written even if it undoes nothing, or a repeat would undo what has been answered since
+                undone = [entry.id for entry in exchange if not (keep_question and entry.is_question)]
+                await self._journal.write(Entry(id=entry_id or new_id(), kind="undo", undoes=undone))
+            return bool(exchange)
 
     async def compact(self) -> bool:
         """Turn the conversation so far into a summary. False if there is nothing to summarise."""
         try:
-            return await self._compactor.compact(keep_question=False)
+            async with self._one_turn_at_a_time:
+                return await self._compactor.compact(keep_question=False)
         finally:
             await self._journal.write()
 
@@ -230,7 +243,7 @@ class Session:
 
     def _said(self) -> str:
         said = (entry.text for entry in self.entries if entry.turn == self._turn and entry.role == "assistant")
-        return "\n\n".join(text for text in said if text.strip())
+        return "\n\n".join(unsigned(text, self._config.name) for text in said if text.strip())
 
     def _tool_schemas(self) -> Sequence[Json]:
         return self.agent.tools.get_tool_schemas() if self.agent.llm.spec.tools else ()
@@ -241,3 +254,8 @@ class Session:
     def _count(self, usage: Usage) -> None:
         self._counted_tokens = usage.input_tokens + usage.output_tokens
         self._journal.count(usage_figures(usage))
+
+
+def _as_entry(message: Json | Entry) -> Entry:
+    entry = message if isinstance(message, Entry) else Entry(message=message)
+    return entry if entry.turn else entry.model_copy(update={"turn": entry.id})
