@@ -164,7 +164,7 @@ class SlackSim(SlackWorkspace):
         message.posted.show(layout.text, layout.small_print, layout.buttons)
         message.posted.pings |= layout.pings
         message.buttons = layout.buttons
-        metadata = {"metadata": content["metadata"]} if content.get("metadata") else {}
+        metadata = {"metadata": content["metadata"]} if content.get("metadata") and self.keeps_metadata else {}
         return {"text": content.get("text", ""), "blocks": read_back(content.get("blocks", [])), **metadata}
 
     def _auth_test(self):
@@ -196,7 +196,8 @@ class SlackSim(SlackWorkspace):
         self._remove(self._ours(ts))
 
     def _chat_startstream(self, channel, thread_ts, markdown_text, recipient_user_id, recipient_team_id):
-        message = self._publish(channel, thread_ts, {"blocks": [{"type": "markdown", "text": markdown_text}]})
+        content = {"blocks": [{"type": "markdown", "text": markdown_text}]}
+        message = self._publish(channel, thread_ts, content, streaming_state="in_progress")
         message.stream = markdown_text
         return {"channel": channel, "ts": message.wire["ts"]}
 
@@ -211,6 +212,7 @@ class SlackSim(SlackWorkspace):
     def _chat_stopstream(self, channel, ts, markdown_text="", **last):
         self._chat_appendstream(channel, ts, markdown_text, **last)
         self._messages[ts].stream = None
+        self._messages[ts].wire = self._messages[ts].wire | {"streaming_state": "completed"}
 
     def _conversations_history(self, channel, **window):
         return self._page([], self._threads[channel, None][::-1], **window)

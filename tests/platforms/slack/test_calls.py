@@ -164,3 +164,13 @@ async def test_telling_falls_back_and_never_raises(sim, slack, hear):
     await slack.tell(command.address, "Seen")
 
     assert [posted.text for posted in sim.posted] == ["Seen"]
+
+
+@pytest.mark.parametrize("applied", [True, False])
+async def test_an_unclear_notice_in_a_dm_is_shown_once(sim, slack, address_of, applied):
+    sent = await sim.dm("hello")
+    await slack.tell(address_of(sent), "Done")
+    sim.fail("post", applied=applied)
+    await slack.tell(address_of(sent), "Done")
+
+    assert [posted.text for posted in sim.posted] == ["Done", "Done"]

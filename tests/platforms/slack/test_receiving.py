@@ -218,3 +218,19 @@ async def test_http_takes_only_what_slack_signed_just_now(sim, open_slack, liste
     assert not inbox.items
     assert "abc" in (await post(challenge, signed(challenge)))[1]
     assert (await post(message, signed(message)))[0] == 200 and len(inbox.items) == 1
+
+
+@pytest.mark.parametrize("kind", ["table", "data_table"])
+async def test_a_pasted_table_keeps_its_numbers(sim, hear, kind):
+    row = [cell("tea"), {"type": "raw_number", "value": 0}, {"type": "raw_number", "value": 1200, "text": "$1,200"}]
+    (message,) = await hear(
+        sim.write(sim.channel_id("general"), None, "ada", "", blocks=[{"type": kind, "rows": [row]}])
+    )
+
+    assert message.text == "| tea | 0 | $1,200 |"
+
+
+async def test_a_persons_message_with_a_null_bot_id_is_a_persons(sim, hear):
+    (message,) = await hear(sim.write(sim.channel_id("general"), None, "ada", "look", bot_id=None))
+
+    assert not message.from_bot

@@ -216,3 +216,20 @@ async def test_where_streams_are_refused_the_reply_is_edited(sim, slack, sent, a
     await reply.finish("One two")
 
     assert (sim.screen(sent), sim.calls["chat.startStream"]) == ("One two", 1)
+
+
+async def test_the_last_answer_is_never_taken_for_an_open_stream(sim, slack, sent, address_of):
+    sim.keeps_metadata = False
+    await slack.open_reply(address_of(sent), Ledger("earlier"), STOP).finish("Earlier")
+    await slack.open_reply(address_of(sent), Ledger(inherited=True), STOP).finish("Later")
+
+    assert [posted.text for posted in sim.replies(sent)] == ["Earlier", "Later"]
+
+
+@pytest.mark.parametrize("code", ["team_added_to_org", "org_login_required", "external_channel_migrating"])
+async def test_a_reply_outlasts_a_migration(sim, sent, draft, code):
+    reply = await draft()
+    sim.refuse("chat.update", code)
+    await reply.finish("One two")
+
+    assert sim.screen(sent) == "One two"

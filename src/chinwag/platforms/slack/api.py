@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,8 +63,15 @@ class Api:
                 log.error("%s", error)  # only the operator can mend these
             raise
 
-    async def call(self, method: str, *, attempts: int = ATTEMPTS, **arguments: Any) -> Json:
-        """Pay for a call that is safe to repeat, and see it through a brief failure."""
+    async def call(
+        self,
+        method: str,
+        *,
+        attempts: int = ATTEMPTS,
+        landed: Callable[[], Awaitable[bool]] | None = None,
+        **arguments: Any,
+    ) -> Json:
+        """Pay for a call and see it through a brief failure. One that is not safe to repeat needs `landed`."""
         for attempt in range(1, attempts + 1):
             await self.budget.spend(*self.limits(method, arguments.get("channel", "")))
             try:
@@ -74,4 +82,6 @@ class Api:
                 if attempt == attempts:
                     raise
                 await asyncio.sleep(0.1 * 2**attempt)
+                if landed and await landed():
+                    return {}
         raise ThrottledError(0)

@@ -29,8 +29,8 @@ METHODS: dict[Call, str] = {
 CLOSED = {"cant_update_message", "edit_window_closed", "message_not_in_streaming_state", "stopped_by_user"}
 
 
-def mark(key: str = "") -> Json:
-    """Metadata for every message of ours but an open stream, which can carry none."""
+def mark(key: str) -> Json:
+    """Metadata by which `find` knows a post."""
     return {"event_type": MARK, "event_payload": {"key": key}}
 
 
@@ -61,7 +61,7 @@ class SlackCanvas:
     async def show_typing(self) -> None:
         if self._thread:  # a status on a plain DM would open a thread
             with suppress(ChinwagError):
-                where = {"channel_id": self._channel, "thread_ts": self._thread}
+                where: Json = {"channel_id": self._channel, "thread_ts": self._thread}
                 # Its successor works only for apps declared as agents, which shuts guests out and may need a paid plan.
                 await self._api.call("assistant.threads.setStatus", attempts=1, status="is thinking…", **where)
 
@@ -85,13 +85,9 @@ class SlackCanvas:
             if key in (message.get("metadata", {}).get("event_payload", {}).get("key"), *marks):
                 return self._id_of(message)
         # An open stream carries no key, but only a reply's first message can be one, and turns never overlap.
-        if ours and self._can_stream and not self._has_message and self._is_open_stream(ours[-1]):
+        if ours and self._can_stream and not self._has_message and ours[-1].get("streaming_state") == "in_progress":
             return self._id_of(ours[-1])
         return None
-
-    def _is_open_stream(self, message: Json) -> bool:
-        closed = message.keys() & {"metadata", "files", "edited"} or message.get("streaming_state") == "completed"
-        return not closed and message["ts"] != self._thread
 
     def _id_of(self, message: Json) -> str:
         self._has_message = True
@@ -104,7 +100,7 @@ class SlackCanvas:
             except SlackError as error:
                 if error.code != "streaming_state_conflict":
                     raise
-                await self._api.call("chat.stopStream", channel=self._channel, ts=message_id, metadata=mark())
+                await self._api.call("chat.stopStream", channel=self._channel, ts=message_id)
                 await self._api.budget.spend(*self.limits("edit"))
                 await self._show("edit", page, ts=message_id)
 
@@ -131,7 +127,7 @@ class SlackCanvas:
     async def stop(self, message_id: str, text: str, small_print: Sequence[str]) -> None:
         last = {"markdown_text": text or None, "blocks": rendering.small_print(small_print) or None}
         with _uneditable_on(CLOSED | rendering.CONTENT_REFUSED):
-            await self._attempt("stop_stream", ts=message_id, metadata=mark(), **last)
+            await self._attempt("stop_stream", ts=message_id, **last)
 
     async def _attempt(self, call: Call, **arguments: Any) -> Json:
         return await self._api.attempt(self._methods[call], channel=self._channel, **arguments)

@@ -24,6 +24,7 @@ CALL_TIMEOUT = aiohttp.ClientTimeout(total=15)
 FILE_TIMEOUT = aiohttp.ClientTimeout(total=120, sock_connect=15, sock_read=30)
 SLACK_DOMAINS = (".slack.com", ".slack-gov.com")
 PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "update_failed"}
+PASSING |= {"external_channel_migrating", "org_login_required", "team_added_to_org"}  # while a migration lasts
 BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 REINSTALL = "under OAuth & Permissions in the app's settings, then reinstall the app."
 

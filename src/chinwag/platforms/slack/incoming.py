@@ -47,7 +47,7 @@ class Reader:
     def message(self, channel: Place, raw: Json) -> Message | None:
         if raw.get("subtype") not in SPOKEN:
             return None
-        from_bot = "bot_id" in raw or raw.get("user") in SLACK_ITSELF
+        from_bot = bool(raw.get("bot_id")) or raw.get("user") in SLACK_ITSELF
         from_us = self._is_ours(raw)
         # A bot's `text` is often just the notification for its blocks.
         written = (from_bot and blocks_text(raw.get("blocks", ()), small_print=not from_us)) or raw.get("text") or ""

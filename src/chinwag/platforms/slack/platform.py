@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import re
+import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from chinwag.config import Config
 from chinwag.core.errors import ChinwagError, PlatformUnavailableError
@@ -13,7 +15,7 @@ from chinwag.core.events import Address, Attachment, Message, Place
 from chinwag.core.model import Json
 from chinwag.core.platform import Button, Ledger, Person, Platform, Receiver, Reply, ReplyOptions
 from chinwag.core.rates import RateBudget
-from chinwag.platforms.canvas import Page
+from chinwag.platforms.canvas import Page, RateLimitedError
 from chinwag.platforms.slack import credentials, files, manifest, rendering, text
 from chinwag.platforms.slack.api import Api
 from chinwag.platforms.slack.canvas import SlackCanvas, mark
@@ -146,7 +148,8 @@ class SlackPlatform:
     async def _post_for_one(self, to: Address, page: Page) -> None:
         where: Json
         if to.place.is_dm and not to.reply_token:
-            method, where = "chat.postMessage", {"thread_ts": to.place.thread, "metadata": mark()}
+            method, key = "chat.postMessage", secrets.token_hex(8)
+            where = {"thread_ts": to.place.thread, "metadata": mark(key), "landed": partial(self._has_posted, to, key)}
         else:  # Slack never shows an ephemeral message in a thread that has no replies
             thread = to.place.thread if to.in_thread else None
             method, where = "chat.postEphemeral", {"thread_ts": thread, "user": to.person}
@@ -156,6 +159,13 @@ class SlackPlatform:
             if error.code not in rendering.CONTENT_REFUSED:
                 raise
             await self._api.call(method, channel=to.place.channel, **where, **rendering.content(page, plain=True))
+
+    async def _has_posted(self, to: Address, key: str) -> bool:
+        canvas = SlackCanvas(self._api, to, native_streams=False, resumed=False)
+        await self._api.budget.spend(*canvas.limits("find"))
+        with suppress(ChinwagError, RateLimitedError):  # twice is better than never
+            return await canvas.find(key) is not None
+        return False
 
     def open_reply(self, to: Address, ledger: Ledger, options: ReplyOptions) -> Reply:
         streams = self._config.slack.native_streams

@@ -8,6 +8,7 @@ from chinwag.platforms.slack.rendering import escape
 
 TOKEN = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 USER = re.compile(r"<@([A-Z0-9]+)[|>]")
+TABLES = ("table", "data_table")
 PREVIEW_KEYS = {"from_url", "original_url", "is_app_unfurl", "is_msg_unfurl"}
 
 
@@ -39,7 +40,7 @@ def blocks_text(blocks: Iterable[Json], *, small_print: bool = True) -> str:
 
 def extras_text(message: Json, from_bot: bool) -> str:
     """What `text` leaves out: pasted tables, forwarded messages and a bot's attachments. Link previews stay out."""
-    parts = [] if from_bot else [_node(block) for block in message.get("blocks", ()) if block.get("type") == "table"]
+    parts = [] if from_bot else [_node(block) for block in message.get("blocks", ()) if block.get("type") in TABLES]
     for each in message.get("attachments", ()):
         if each.get("is_share"):
             parts.append(f"Forwarded from {escape(each.get('author_name') or 'someone')}:\n{_attachment(each)}")
@@ -69,7 +70,9 @@ def _node(node: Json | None) -> str:
             return escape(node.get("text", ""))
         case "section" | "header":
             return _lines(map(_node, [node.get("text"), *node.get("fields", ())]))
-        case "table":
+        case "raw_number":
+            return escape(node.get("text") or str(node.get("value", "")))
+        case kind if kind in TABLES:
             return _lines(f"| {' | '.join(map(_node, row))} |" for row in node["rows"])
         case "rich_text" | "context":
             return _lines(children)
