@@ -42,6 +42,7 @@ class SlackSim(SlackWorkspace):
         self.scopes = FOR_EVENTS | {scope for _, scope, _ in METHODS.values() if scope}
         self.statuses = {}  # by thread
         self.page_size = 1000
+        self.keeps_metadata = True  # Slack may drop what the manifest does not declare
         self._refusals, self._response_uses = defaultdict(deque), Counter()
 
     @property
