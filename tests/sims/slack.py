@@ -26,6 +26,7 @@ METHODS = {  # calls a minute, the scope, and the action under which it can be m
     "chat.stopStream": (20, "chat:write", "edit"),
     "conversations.history": (50, "channels:history", None),
     "conversations.replies": (50, "channels:history", None),
+    "conversations.info": (50, "channels:read", None),
     "conversations.open": (50, "im:write", None),
     "files.info": (100, "files:read", None),
     "files.getUploadURLExternal": (100, "files:write", None),
@@ -34,12 +35,13 @@ METHODS = {  # calls a minute, the scope, and the action under which it can be m
     "usergroups.users.list": (20, "usergroups:read", "look_up"),
 }
 FOR_EVENTS = {"app_mentions:read", "commands", "groups:history", "im:history", "mpim:history"}
+FOR_PRIVATE_CHANNELS = {"groups:read", "mpim:read"}
 
 
 class SlackSim(SlackWorkspace):
     def __init__(self, **options):
         super().__init__(**options)
-        self.scopes = FOR_EVENTS | {scope for _, scope, _ in METHODS.values() if scope}
+        self.scopes = FOR_EVENTS | FOR_PRIVATE_CHANNELS | {scope for _, scope, _ in METHODS.values() if scope}
         self.statuses = {}  # by thread
         self.page_size = 1000
         self.keeps_metadata = True  # Slack may drop what the manifest does not declare
@@ -229,6 +231,9 @@ class SlackSim(SlackWorkspace):
         if not include_all_metadata:
             wires = [{key: value for key, value in wire.items() if key != "metadata"} for wire in wires]
         return {"messages": wires, "response_metadata": {"next_cursor": str(end) if end < len(messages) else ""}}
+
+    def _conversations_info(self, channel):
+        return {"channel": {"id": channel, "is_ext_shared": self._names[channel].startswith("shared")}}
 
     def _conversations_open(self, users):
         return {"channel": {"id": self._dm_with(users)}}

@@ -95,6 +95,10 @@ class SlackWorkspace(SlackDelivery):
         """Slack only: add a link's preview to a message."""
         self._change(self._messages[sent.id], attachments=[{"from_url": url, "title": "A page", "text": "Its gist"}])
 
+    def share(self, channel):
+        """Slack only: connect a channel to another organisation."""
+        self._names[channel] = f"shared-{self._names[channel]}"
+
     async def delete(self, sent):
         self._remove(self._messages[sent.id])
 

@@ -128,6 +128,9 @@ class Platform(Protocol):
     async def look_up(self, person: str, place: Place) -> Person:
         """Cached for minutes. A failure is never cached."""
 
+    async def is_shared(self, place: Place) -> bool:
+        """With another organisation. Cached for minutes."""
+
     async def spell_out(self, message: Message) -> str:
         """The message's text with names for mentions and no platform markup."""
 

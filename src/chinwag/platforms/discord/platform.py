@@ -78,6 +78,9 @@ class DiscordPlatform:
     async def look_up(self, person: str, place: Place) -> Person:
         return await self._directory.look_up(person, place)
 
+    async def is_shared(self, place: Place) -> bool:
+        return False
+
     async def spell_out(self, message: Message) -> str:
         return await self._directory.spell_out(message.text, message.address.place)
 

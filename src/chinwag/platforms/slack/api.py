@@ -25,6 +25,7 @@ CALLS_A_MINUTE = {
     "chat.stopStream": 20,
     "chat.update": 50,
     "conversations.history": 50,
+    "conversations.info": 50,
     "conversations.open": 50,
     "conversations.replies": 50,
     "files.completeUploadExternal": 100,

@@ -17,6 +17,7 @@ SCOPE_OF_EVENT = {
     "message.mpim": "mpim:history",
 }
 SCOPES_OF_CALLS = ("chat:write", "commands", "files:read", "files:write", "im:write", "users:read")
+SCOPES_OF_CHANNELS = ("channels:read", "groups:read", "mpim:read")
 
 
 def user_groups(config: Config) -> list[str]:
@@ -26,7 +27,7 @@ def user_groups(config: Config) -> list[str]:
 
 def scopes(config: Config) -> list[str]:
     for_groups = ["usergroups:read"] if user_groups(config) else []
-    return sorted([*SCOPE_OF_EVENT.values(), *SCOPES_OF_CALLS, *for_groups])
+    return sorted([*SCOPE_OF_EVENT.values(), *SCOPES_OF_CALLS, *SCOPES_OF_CHANNELS, *for_groups])
 
 
 def manifest(config: Config, request_url: str | None = None) -> dict[str, Any]:

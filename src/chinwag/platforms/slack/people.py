@@ -1,4 +1,4 @@
-"""Who someone in Slack is."""
+"""Who someone in Slack is, and who reads a channel."""
 
 import asyncio
 import logging
@@ -22,6 +22,7 @@ class People:
         self._api, self._groups = api, groups
         self.profile = alru_cache(maxsize=CACHED_PEOPLE, ttl=CACHE_SECONDS)(self._fetch_profile)
         self._members = alru_cache(maxsize=None, ttl=CACHE_SECONDS)(self._fetch_members)
+        self.is_shared = alru_cache(maxsize=CACHED_PEOPLE, ttl=CACHE_SECONDS)(self._fetch_is_shared)
 
     async def look_up(self, user: str) -> Person:
         if not self._groups:
@@ -49,6 +50,14 @@ class People:
         return Person(
             user, name, is_admin=bool(found.get("is_admin") or found.get("is_owner")), timezone=found.get("tz")
         )
+
+    async def _fetch_is_shared(self, channel: str) -> bool:
+        try:
+            return bool((await self._api.call("conversations.info", channel=channel))["channel"].get("is_ext_shared"))
+        except SlackError as error:
+            if error.code != "channel_not_found":  # a private one that the bot is not in, and so cannot post in
+                raise
+            return False
 
     async def _fetch_members(self, group: str) -> frozenset[str]:
         try:

@@ -81,6 +81,9 @@ class SlackPlatform:
     async def look_up(self, person: str, place: Place) -> Person:
         return await self._people.look_up(person)
 
+    async def is_shared(self, place: Place) -> bool:
+        return not place.is_dm and await self._people.is_shared(place.channel)
+
     async def spell_out(self, message: Message) -> str:
         users = list(dict.fromkeys(text.USER.findall(message.text)))[:NAMES_LOOKED_UP]
         found = await asyncio.gather(*map(self._people.profile, users), return_exceptions=True)
