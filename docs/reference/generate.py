@@ -110,7 +110,8 @@ def command_line() -> Iterator[str]:
 
 def chat_commands() -> Iterator[str]:
     def notes(command: CommandSpec) -> str:
-        owners = "the thread's starter" + (", the person last answered" if command.for_partner else "") + " and admins."
+        also = ", the person last answered" if command.for_last_asker else ""
+        owners = f"the thread's starter{also} and admins."
         limit = {"never": "", "with_argument": f"With an argument, for {owners}", "always": f"For {owners}"}
         return limit[command.changes] + (" Answered in private." if command.confidential else "")
 

@@ -35,7 +35,7 @@ class Door:
 
     async def admit(self, address: Address, *, quietly: bool = False) -> Visit | None:
         visit = await self.look_up(address)
-        if not (refused := refusal(self.config.access, visit.turn.asker, address.place)):
+        if not (refused := refusal(self.config.access, visit.turn.asker, visit.turn.place)):
             return visit
         if not quietly:
             await self._turn_away(address, refused)
@@ -43,10 +43,14 @@ class Door:
 
     async def look_up(self, address: Address) -> Visit:
         """With no check of access."""
+        # Only a message says whether its channel is shared by now. What is put aside gets no public answer.
+        if not (self.lease.is_aside or isinstance(self.lease.items[0], Message)):
+            shared = await patiently(partial(self.platform.is_shared, address.place))
+            address = address.model_copy(update={"place": address.place.model_copy(update={"shared": shared})})
         return self.visit(address, await patiently(partial(self.platform.look_up, address.person, address.place)))
 
     def visit(self, address: Address, person: Person) -> Visit:
-        return Visit(self._kit, Turn(self.lease.turn, person, address, self.platform), self.state, self.lease.token)
+        return Visit(self._kit, Turn(self.lease.turn, person, address, self.platform), self.state, self.lease)
 
     async def within_limits(self, asked: Sequence[Message]) -> list[Message]:
         limit, kept = self.config.limits.message_characters, []

@@ -7,7 +7,7 @@ from chinwag.core.log import Entry
 from chinwag.core.platform import Person
 from chinwag.features.erasure import replace_message
 from chinwag.service.admission import Door
-from chinwag.service.approvals import Approvals
+from chinwag.service.answering import Answering
 from chinwag.service.outbox import Outbox
 from chinwag.service.reading import patiently
 from chinwag.store.sessions import Sessions
@@ -16,11 +16,9 @@ from chinwag.store.sessions import Sessions
 async def on_deletion(door: Door, outbox: Outbox, deletion: Deletion) -> None:
     address = deletion.address
     await replace_message(door.store, address.place.message_key(address.message_id or ""))
-    for approval in door.state.approvals.values():
-        if approval.asker.message_id == address.message_id and not door.lease.is_aside:
-            asker = approval.asker
-            return await Approvals(door.visit(asker, Person(asker.person, "")), outbox.show).withdraw()
-    return None
+    askers = [each.asker for each in door.state.approvals.values() if each.asker.message_id == address.message_id]
+    if askers and not door.lease.is_aside:
+        await Answering(door, outbox).withdraw(askers[0])
 
 
 async def on_edit(door: Door, edit: Edit) -> None:

@@ -6,12 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from chinwag.core.errors import ChinwagError, RefusedError
-from chinwag.core.events import Decision, Message
+from chinwag.core.events import Address, Decision, Message
 from chinwag.core.frontend import Frontend
 from chinwag.core.platform import Button, Person, ReplyOptions
 from chinwag.core.session import Session
 from chinwag.service import metrics, questions
-from chinwag.service.access import refusal
 from chinwag.service.admission import Door
 from chinwag.service.approvals import Approvals
 from chinwag.service.outbox import Outbox
@@ -34,19 +33,24 @@ class Answering:
         edited = {edit.message.id: {"text": edit.message.text} for edit in door.lease.waiting_edits}
         messages = [message.model_copy(update=edited.get(message.id)) for message in messages]
         asked = questions.pick_questions(messages, door.state.partner, door.config)
+        chatter = [message for message in messages if message not in asked]
         visit = await door.admit(asked[-1].address) if asked else None
         if visit and (asked := await door.within_limits(asked)):
-            await self._on_questions(visit, messages, asked)
+            await self._on_questions(visit, [each for each in messages if each in asked or each in chatter], asked)
         elif door.state.session:
-            await self._on_chatter([] if asked or visit else messages)
+            await self._on_chatter(chatter)
 
     async def on_decision(self, decision: Decision) -> None:
         if not (approval := self.door.state.approvals.get(decision.approval)):
             return
-        visit = await self.door.look_up(approval.asker)
-        may_go_on = await Approvals(visit, self.outbox.show).settle(decision)
-        if may_go_on and not refusal(visit.config.access, visit.turn.asker, visit.turn.place):
+        if not (visit := await self.door.admit(approval.asker)):
+            await self.withdraw(approval.asker)
+        elif await Approvals(visit, self.outbox.show).settle(decision):
             await self.answer(visit)
+
+    async def withdraw(self, asker: Address) -> None:
+        """Deny every call that waits."""
+        await Approvals(self.door.visit(asker, Person(asker.person, "")), self.outbox.show).withdraw()
 
     async def answer(self, visit: Visit, listen: Listen | None = None, title: str = "") -> None:
         """Reply to what `listen` adds, or else carry on from the end of the log."""
@@ -78,12 +82,11 @@ class Answering:
 
     async def _on_questions(self, visit: Visit, messages: Sequence[Message], asked: Sequence[Message]) -> None:
         async def listen(session: Session, frontend: Frontend) -> None:
-            beside = questions.pick_questions(messages, visit.state.partner, visit.config)
             for message in messages:
                 if message in asked:
                     await questions.hear_what_came_before(visit, session, message, frontend)
                     await questions.add_question(visit, session, message, frontend)
-                elif message not in beside:
+                else:
                     await questions.overhear(visit, session, [message])
 
         visit.state.asked_at = asked[-1].at

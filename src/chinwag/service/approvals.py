@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -11,7 +11,9 @@ from chinwag.config.team import AccessConfig
 from chinwag.core.errors import RefusedError
 from chinwag.core.events import Address, Decision
 from chinwag.core.frontend import ApprovalRequest, Verdict
+from chinwag.core.model import Json
 from chinwag.core.platform import Button
+from chinwag.core.tools import Tool
 from chinwag.core.turn import Answer
 from chinwag.features.audit import audit
 from chinwag.service.access import is_among
@@ -94,6 +96,16 @@ class Approvals:
         audit("approval", by, approval.outcome or "stopped", tool=approval.tool, asker=approval.asker.person_key)
         await self.visit.inboxes.cancel_timer(_timer(key))
         await self.show(key, approval.asker, Answer(f"{OUTCOMES[approval.outcome or 'stopped']}: {_call(approval)}"))
+
+
+def with_verdicts(tool: Tool, visit: Visit) -> Tool:
+    """A call that was asked about follows its verdict, even if by now it would run unasked."""
+
+    def needs_approval(arguments: Json) -> bool:
+        asked = ((each.tool, each.arguments) for each in visit.state.approvals.values())
+        return (tool.name, arguments) in asked or tool.needs_approval(arguments)
+
+    return replace(tool, needs_approval=needs_approval)
 
 
 async def approve(visit: Visit, key: str) -> None:

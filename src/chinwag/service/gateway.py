@@ -86,6 +86,8 @@ class Gateway:
 
     async def _accept_command(self, command: Command, *, only_if_joined: bool = False) -> None:
         spec = find_command(command.name, pressed=command.via == "button")
+        if spec and not spec.argument and command.via != "button":  # as in "stop please"
+            command = command.model_copy(update={"args": ""})
         in_turn = spec is not None and spec.is_change(command.args)
         if in_turn:
             await self._inboxes.put(command, only_if_joined=only_if_joined)
@@ -124,7 +126,7 @@ class Gateway:
         if isinstance(item, Message) and not item.replies_to_us:
             return item
         ours = item.replies_to if isinstance(item, Message) else address.message_id
-        thread = await self._conversations.thread_of_reply(place, ours) if ours else None
+        (thread,) = await self._conversations.threads_of_replies(place.message_key(ours)) if ours else [None]
         return _in_thread(item, thread) if thread else item
 
 

@@ -76,10 +76,10 @@ class Job:
         metrics.TURNS.labels("failed").inc()
         await self._outbox.abandon()
         door, lease, first = self._door, self._lease, self._lease.items[0]
-        was_asked = isinstance(first, ScheduledRun) or pick_questions(self._messages, door.state.partner, door.config)
+        asked = pick_questions(self._messages, door.state.partner, door.config)
         if isinstance(first, Command) and not lease.saved_reply:
             await door.platform.tell(first.address, cause)
-        elif was_asked or self._outbox.opened or lease.saved_reply:
+        elif asked or isinstance(first, ScheduledRun | Decision) or self._outbox.opened or lease.saved_reply:
             with suppress(DeliveryError):
                 reply = await self._outbox.open(lease.turn, first.address, ReplyOptions())
                 reply.add_note(cause)

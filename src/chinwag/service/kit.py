@@ -18,6 +18,7 @@ from chinwag.features.usage import with_usage
 from chinwag.llm.provider import LLMProvider
 from chinwag.llm.search import search
 from chinwag.service.agents import Agents, Profile
+from chinwag.service.approvals import with_verdicts
 from chinwag.service.context import SharedContext
 from chinwag.service.metrics import Metered
 from chinwag.service.roles import DeniedModel
@@ -76,9 +77,10 @@ class Kit:
             model = WithMemory(model, Memory(visit.store), address.place.audience)
 
         def wrap(tool: Tool) -> Tool:
-            return visit.roles.guard(with_usage(with_audit(tool, address), visit.store, address))
+            return visit.roles.guard(with_usage(with_audit(with_verdicts(tool, visit), address), visit.store, address))
 
-        return Agent(agent_config=profile.settings, llm=model, tools=WrappedTools(offered, wrap), context=visit.context)
+        tools, asker = WrappedTools(offered, wrap), visit.turn.speaker
+        return Agent(agent_config=profile.settings, llm=model, tools=tools, context=visit.context, asker=asker)
 
     def _model(self, visit: Visit, profile: Profile) -> Model:
         roles, chosen = visit.roles, visit.state.model

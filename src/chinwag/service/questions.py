@@ -5,11 +5,11 @@ from functools import partial
 
 from chinwag.config import Config
 from chinwag.core.errors import DeliveryError, PlatformUnavailableError
-from chinwag.core.events import Message
+from chinwag.core.events import Attachment, Message
 from chinwag.core.frontend import Frontend
 from chinwag.core.log import Entry, Speaker
 from chinwag.core.session import Session
-from chinwag.features.attachments import read_attachments
+from chinwag.features.attachments import delete_files, read_attachments
 from chinwag.service.reading import patiently
 from chinwag.service.visit import Visit
 
@@ -29,14 +29,17 @@ def is_addressed(message: Message, config: Config) -> bool:
 
 
 def pick_questions(messages: Sequence[Message], partner: str, config: Config) -> list[Message]:
-    """Of one person's messages, those to answer. In a thread, whoever was last addressed needs no mention."""
+    """Of one person's messages, those to answer. In a thread, one mention does for them all, and a partner needs none.
+
+    A worker that takes the turn over picks the same, though by then this person has become the partner.
+    """
+    is_heeded = any(each.address.person == partner or is_addressed(each, config) for each in messages)
     questions = []
     for message in messages:
-        follows_up = message.address.in_thread and message.address.person == partner and not message.mentions_others
+        follows_up = is_heeded and message.address.in_thread and not message.mentions_others
         says_something = message.text.strip() or message.attachments or message.mentions_us or message.unreadable
         if says_something and (follows_up or is_addressed(message, config)):
             questions.append(message)
-            partner = message.address.person
     return questions
 
 
@@ -45,7 +48,7 @@ async def hear_what_came_before(visit: Visit, session: Session, question: Messag
     platform, address = visit.reader.platform, question.address
     earlier: list[Message] = []
     try:
-        if address.in_thread and not session.entries and not visit.state.reset_at:
+        if address.in_thread and not visit.state.reset_at and all(it.kind == "overheard" for it in session.entries):
             read = partial(platform.read, address.place, before=question.at, limit=THREAD_MESSAGES)
             earlier += await patiently(read)
         if (replied_to := question.replies_to) and not question.replies_to_us:
@@ -68,7 +71,7 @@ async def overhear(visit: Visit, session: Session, messages: Sequence[Message]) 
             entry, _ = await _entry(visit, session, message, name, text[: visit.config.limits.message_characters])
             # An id of its own, so that a question which is read here before its event arrives is still answered.
             entries.append(entry.model_copy(update={"kind": "overheard", "id": f"heard:{entry.id}"}))
-    await session.add_message(*entries)
+    await _add(visit, session, entries)
 
 
 async def add_question(visit: Visit, session: Session, message: Message, frontend: Frontend) -> None:
@@ -77,11 +80,21 @@ async def add_question(visit: Visit, session: Session, message: Message, fronten
     entry, notes = await _entry(visit, session, message, visit.turn.asker.name, text)
     for note in notes:
         frontend.add_note(note)
-    await session.add_message(entry)
+    await _add(visit, session, [entry])
+
+
+async def _add(visit: Visit, session: Session, entries: Sequence[Entry]) -> None:
+    await session.add_message(*entries)
+    kept = {entry.id for entry in session.entries}
+    # The log refuses a message that was deleted while its files were being read.
+    await delete_files(visit.store, [entry for entry in entries if entry.id not in kept])
 
 
 async def _entry(visit: Visit, session: Session, message: Message, name: str, text: str) -> tuple[Entry, list[str]]:
-    download, vision = visit.reader.platform.download, session.agent.llm.spec.vision
+    async def download(attachment: Attachment, max_bytes: int) -> bytes:
+        return await visit.unless_stopped(visit.reader.platform.download(attachment, max_bytes), "it was stopped")
+
+    vision = session.agent.llm.spec.vision
     parts, notes = await read_attachments(message.attachments, download, visit.store, session.session_id, vision=vision)
     entry = Entry(
         id=message.id,

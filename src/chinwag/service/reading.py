@@ -36,9 +36,10 @@ class Reader:
 
     async def visible(self, messages: Sequence[Message]) -> list[tuple[Message, str, str]]:
         """Each with its speaker's name and plain text, less what a reset or an erasure hides, and what is refused."""
-        resets = await Conversations(self.store).reset_times(name for each in messages for name in _conversations(each))
+        homes = await self._conversations(messages)
+        resets = await Conversations(self.store).reset_times(name for names in homes.values() for name in names)
         erasures = await erased_times(self.store, (each.address.person_key for each in messages))
-        kept = [each for each in messages if all(each.at > resets[name] for name in _conversations(each))]
+        kept = [each for each in messages if all(each.at > resets[name] for name in homes[each.id])]
         kept = [each for each in kept if each.at > erasures[each.address.person_key]]
         return [seen for seen in await asyncio.gather(*map(self.seen, kept)) if seen]
 
@@ -54,9 +55,16 @@ class Reader:
             return None
         return message, name, await self.platform.spell_out(message)
 
+    async def _conversations(self, messages: Sequence[Message]) -> dict[str, list[str]]:
+        """By message id. A thread's root also belongs to the DM or the channel around it.
 
-def _conversations(message: Message) -> list[str]:
-    """A thread's root also belongs to the DM or the channel around it."""
-    place = message.address.place
-    is_root = place.thread == message.id or not message.address.in_thread
-    return [place.conversation, *([place.model_copy(update={"thread": None}).conversation] if is_root else [])]
+        Where no thread could be made, our answers and the replies to them sit in the channel too.
+        """
+        ours = (it.address.place.message_key((it.replies_to_us and it.replies_to) or it.id) for it in messages)
+        homes = {}
+        for message, inline in zip(messages, await Conversations(self.store).threads_of_replies(*ours), strict=True):
+            place = message.address.place
+            is_root = place.thread == message.id or not message.address.in_thread
+            threads = {place.thread, None, inline} if is_root else {place.thread}
+            homes[message.id] = [place.model_copy(update={"thread": thread}).conversation for thread in threads]
+        return homes

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
+from collections.abc import Coroutine
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from chinwag.core.agent import Agent
-from chinwag.core.errors import UnknownSessionError
+from chinwag.core.errors import RefusedError, UnknownSessionError
 from chinwag.core.log import derived_id
 from chinwag.core.session import Session
 from chinwag.core.turn import Turn
 from chinwag.service.access import is_admin
-from chinwag.service.reading import Reader
+from chinwag.service.reading import Reader, T
 from chinwag.service.roles import Roles
 from chinwag.store.conversations import Conversation, Conversations
 from chinwag.store.history import HistoryStore
 from chinwag.store.inbox import Inboxes
+from chinwag.store.lease import Lease
 
 if TYPE_CHECKING:
     from chinwag.service.kit import Kit
 
 
 class Visit:
-    def __init__(self, kit: Kit, turn: Turn, state: Conversation, token: str = "") -> None:
-        """With a lease's `token`, nothing is written once the lease is lost."""
-        self.kit, self.turn, self.state = kit, turn, state
+    def __init__(self, kit: Kit, turn: Turn, state: Conversation, lease: Lease | None = None) -> None:
+        """Nothing is written once `lease` is lost."""
+        self.kit, self.turn, self.state, self._lease = kit, turn, state, lease
+        token = lease.token if lease else ""
         self.config, self.store = kit.context.config, kit.context.store
         self.context = replace(kit.context, history_store=HistoryStore(self.store, (turn.place.conversation, token)))
         self.conversations = Conversations(self.store, token)
@@ -56,6 +60,18 @@ class Visit:
             except UnknownSessionError:
                 return agent.new_session(self.state.session)
         return agent.new_session(self._new_session_id())
+
+    async def unless_stopped(self, work: Coroutine[Any, Any, T], told: str) -> T:
+        """For slow work outside the session's loop. A stop ends it, with a `RefusedError` that says `told`."""
+        task = asyncio.create_task(work)
+        if self._lease:
+            self._lease.when_stopped(task.cancel)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            if (current := asyncio.current_task()) and current.cancelling():
+                raise
+            raise RefusedError(told) from None
 
     async def save(self) -> None:
         """Also joins the conversation, if this is the first word with the bot there."""

@@ -33,6 +33,10 @@ class Conversation(BaseModel):
     reset_at: float = 0
     approvals: dict[str, Approval] = Field(default_factory=dict)
 
+    @property
+    def last_asker(self) -> str:
+        return self.latest.person if self.latest else ""
+
     @classmethod
     def parse(cls, saved: str | None) -> "Conversation":
         return cls.model_validate_json(saved) if saved else cls()
@@ -72,9 +76,10 @@ class Conversations:
         with store_errors():
             await self._store.redis.set(key, place.thread or "", ex=90 * DAY)
 
-    async def thread_of_reply(self, place: Place, message_id: str) -> str | None:
+    async def threads_of_replies(self, *message_keys: str) -> list[str | None]:
+        keys = [self._store.key("thread-of", each) for each in message_keys]
         with store_errors():
-            return await self._store.redis.get(self._store.key("thread-of", place.message_key(message_id))) or None
+            return list(await self._store.redis.mget(keys)) if keys else []
 
     async def _listed(self, key: str, most: int) -> list[Conversation]:
         with store_errors():

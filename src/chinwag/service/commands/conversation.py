@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from chinwag.core.errors import RefusedError
 from chinwag.core.events import Decision, Place
+from chinwag.core.session import STOPPED
 from chinwag.core.turn import Answer
 from chinwag.service.visit import Visit
 from chinwag.store.conversations import Conversation
@@ -27,7 +28,7 @@ async def undo(visit: Visit, _: str) -> Answer:
 
 
 async def compact(visit: Visit, _: str) -> Answer:
-    if await (await visit.session()).compact():
+    if await visit.unless_stopped((await visit.session()).compact(), STOPPED):
         return Answer("The conversation so far is now a summary. I can still look up its messages.")
     return Answer("There is nothing new to summarise.")
 
@@ -59,10 +60,10 @@ async def stop(visit: Visit, turn: str) -> Answer | None:
     places = {address.place: visit.state}
     if not (turn or address.in_thread or address.place.is_dm):
         recent = await visit.conversations.recent(address, RECENT_THREADS)
-        places |= {state.latest.place: state for state in recent if state.latest and state.partner == address.person}
+        places |= {it.latest.place: it for it in recent if it.latest and it.last_asker == address.person}
     if not any([await _stop_in(visit, place, state, turn) for place, state in places.items()]):
         return Answer("Nothing is running.")
-    return Answer("Stopped.") if address.reply_token and not turn else None
+    return Answer(STOPPED) if address.reply_token and not turn else None
 
 
 def _in_use(current: str, choices: Iterable[str]) -> str:
@@ -75,7 +76,7 @@ async def _stop_in(visit: Visit, place: Place, state: Conversation, turn: str) -
     waiting = [key for key, approval in state.approvals.items() if approval.outcome is None]
     if not (running or waiting) or turn not in ("", running):
         return False
-    if visit.turn.asker.id not in (asker, state.owner, state.partner) and not visit.is_admin:
+    if visit.turn.asker.id not in (asker, state.owner, state.last_asker) and not visit.is_admin:
         raise RefusedError("Only the person I am answering, whoever started this thread, or an admin can stop it.")
     await visit.inboxes.stop(place, running)
     if waiting:

@@ -22,6 +22,8 @@ async def offer_threads(visit: Visit, command: Command) -> Answer | None:
     buttons = []
     for state in await visit.conversations.recent(address, RECENT_THREADS):
         assert state.latest
+        if state.latest.place.private_thread:  # the choice may be shown to the whole channel
+            continue
         args = f"@{state.latest.place.thread} {command.args}".strip()
         stored = await visit.context.history_store.load(state.session)
         asked = [entry.text for entry in in_context(stored[1] if stored else []) if entry.is_question]

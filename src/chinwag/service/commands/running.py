@@ -13,6 +13,8 @@ from chinwag.service.commands.table import CommandSpec, find_command
 from chinwag.service.outbox import Outbox
 from chinwag.service.visit import Visit
 
+NEVER_A_FLOOD = ("stop", "approve", "deny")
+
 
 @dataclass(frozen=True)
 class Commands:
@@ -31,7 +33,7 @@ class Commands:
             if clears_the_way:
                 spec.check_caller(visit, command.args)
                 await visit.inboxes.clear_before(command)
-            elif command.via == "button" or spec.name == "stop" or await door.allowance([command]):
+            elif spec.name in NEVER_A_FLOOD or await door.allowance([command]):
                 with audited("command", command.address, command=spec.name, admin=visit.is_admin):
                     spec.check_caller(visit, command.args)
                     await self._carry_out(visit, spec, command)

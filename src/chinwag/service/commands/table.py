@@ -20,7 +20,7 @@ class CommandSpec:
     argument: str = ""
     changes: Literal["never", "with_argument", "always"] = "never"
     """A command that changes the conversation takes its turn in the queue, and is for its owner and for admins."""
-    for_partner: bool = False
+    for_last_asker: bool = False
     """Also for the person who was last answered."""
     needs_thread: bool = False
     argument_widens: bool = False
@@ -41,7 +41,7 @@ class CommandSpec:
 
     def check_caller(self, visit: Visit, args: str) -> None:
         state = visit.state
-        entitled = (state.owner, state.partner if self.for_partner else None)
+        entitled = (state.owner, state.last_asker if self.for_last_asker else None)
         if self.is_change(args) and state.owner and visit.turn.asker.id not in entitled and not visit.is_admin:
             raise RefusedError(f"Only whoever first addressed me in this thread, or an admin, can use {self.name}.")
 
@@ -76,7 +76,7 @@ _TABLE = [
         "Answer the last question again",
         conversation.retry,
         changes="always",
-        for_partner=True,
+        for_last_asker=True,
         needs_thread=True,
         denies_approvals=True,
         resumes=True,
