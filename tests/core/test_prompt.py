@@ -46,7 +46,7 @@ def test_no_log_yields_a_request_that_a_provider_refuses(seed):
         for _ in range(chance.randrange(20)):
             log.append(random_entry(chance, log))
         log.append(Entry(message={"role": "user", "content": "And now?"}))
-        messages = adapt(build_messages(in_context(log), 4000), ModelSpec("model", 8000, 1000))
+        messages = adapt(build_messages(in_context(log), 4000), ModelSpec("model", 8000, 1000), "openai")
         assert list(faults({"messages": messages})) == []
         roles = [message["role"] for message in messages]
         assert not {("user", "user"), ("assistant", "assistant"), ("tool", "user")} & set(pairwise(roles))
