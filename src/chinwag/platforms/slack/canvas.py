@@ -85,9 +85,20 @@ class SlackCanvas:
             if key in (message.get("metadata", {}).get("event_payload", {}).get("key"), *marks):
                 return self._id_of(message)
         # An open stream carries no key, but only a reply's first message can be one, and turns never overlap.
-        if ours and self._can_stream and not self._has_message and ours[-1].get("streaming_state") == "in_progress":
+        if ours and self._can_stream and not self._has_message and await self._claim_stream(ours[-1], key):
             return self._id_of(ours[-1])
         return None
+
+    async def _claim_stream(self, message: Json, key: str) -> bool:
+        """Stopping it is the one documented way to tell an open stream from an earlier answer."""
+        if "metadata" in message:
+            return False
+        try:
+            await self._api.call("chat.stopStream", channel=self._channel, ts=message["ts"], metadata=mark(key))
+        except SlackError as error:
+            # Stopped by an attempt whose answer was lost, or expired since it was read.
+            return error.code in CLOSED and message.get("streaming_state") == "in_progress"
+        return True
 
     def _id_of(self, message: Json) -> str:
         self._has_message = True
