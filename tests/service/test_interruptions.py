@@ -114,3 +114,13 @@ async def test_a_long_turn_keeps_renewing_its_lease(stage, store):
     release.set()
     await stage.shows(sent, "so far")
     assert len(stage.model.requests) == 1
+
+
+async def test_a_draft_is_closed_if_its_asker_is_refused_by_the_worker_that_takes_over(stage, monkeypatch):
+    stage.model.script = lambda _: Answer("so far", stall=True)
+    await stage.start()
+    draft = await stage.button(await stage.chat.mention("q1"), "Stop")
+    stage.settings["access"] = {"deny": {"people": [stage.chat.user_id("ada")]}}
+    await hand_over(stage, monkeypatch)
+    await until(lambda: "interrupted" in draft.text and not draft.buttons)
+    assert len(stage.model.requests) == 1

@@ -82,6 +82,10 @@ class ReplyOptions:
 class Reply(Frontend, Protocol):
     """A `Frontend` on a platform. Finishing with no text and no notes leaves no message."""
 
+    @property
+    def was_finished(self) -> bool:
+        """Whether the ledger held it as finished when it was opened."""
+
     async def abandon(self) -> None:
         """Start no further call, leaving the reply for another worker. Does nothing once it is finished."""
 

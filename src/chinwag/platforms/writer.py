@@ -35,6 +35,7 @@ class LiveReply:
     def __init__(self, canvas: Canvas, budget: RateBudget, ledger: Ledger, options: ReplyOptions) -> None:
         self._canvas, self._budget, self._ledger, self._options = canvas, budget, ledger, options
         self._parts = Parts(canvas, ledger)
+        self.was_finished = self._parts.finished_before is not None
         self._draft_pages = DraftPages(canvas.paginate)
         self._draft = ""
         self._notes: list[str] = []

@@ -37,6 +37,7 @@ class Job:
         schedule = await Schedules(self._door.store).begin(run) if isinstance(run, ScheduledRun) else None
         try:
             await self._dispatch(schedule)
+            await self._outbox.close_orphan(run.address)
         except DeliveryError as error:
             log.warning("Nowhere to write in %s: %s", self._lease.conversation, error)
         except ChinwagError as error:

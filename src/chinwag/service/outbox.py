@@ -28,6 +28,14 @@ class Outbox:
         except DeliveryError as error:
             log.warning("Could not post in %s: %s", self._lease.conversation, error)
 
+    async def close_orphan(self, address: Address) -> None:
+        """End a draft from an earlier worker that this one did not carry on, as when its asker has lost access."""
+        if self._lease.saved_reply and not self.opened:
+            reply = await self.open(self._lease.turn, address, ReplyOptions())
+            if not reply.was_finished:
+                reply.add_note("This reply was interrupted, and can no longer be finished.")
+                await reply.finish("")
+
     async def abandon(self) -> None:
         for reply in self.opened:
             await reply.abandon()

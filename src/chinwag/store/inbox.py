@@ -48,10 +48,6 @@ class Inboxes:
             turn, asker = await self._store.redis.hmget(self._store.key("job", place.conversation), "turn", "asker")
         return (turn, asker) if turn else None
 
-    async def is_busy(self, place: Place) -> bool:
-        with store_errors():
-            return bool(await self._store.redis.exists(self._store.key("job", place.conversation)))
-
     async def stop(self, place: Place, turn: str) -> None:
         await self._store.run("queue_stop", place.conversation, turn)
 
