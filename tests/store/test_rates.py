@@ -47,13 +47,21 @@ async def must_wait(store, call):
     await until(lambda: answers)
     store.run = run
     task.cancel()
-    return answers[0][0] > 0
+    return answers[0][0][0] > 0
 
 
 @pytest.mark.parametrize("limit", [bucket(5), Limit("posts", 5, 3600), ResettingLimit("posts", 5, 3600)])
 async def test_processes_share_a_limit(store, budget, limit):
     await asyncio.gather(budget.spend(limit), RedisRateBudget(store).spend(limit))
     assert await room(budget, limit) == 3
+
+
+@pytest.mark.parametrize("limit", [bucket(5), Limit("posts", 5, 3600), ResettingLimit("posts", 5, 3600)])
+async def test_requests_that_come_together_share_a_round_trip_and_each_get_their_own_answer(store, budget, limit):
+    scripts, run = [], store.run
+    store.run = lambda script, *args: scripts.append(script) or run(script, *args)
+    granted = await asyncio.gather(*(budget.reserve(Claim(str(n), [PLENTY]), opening=[limit]) for n in range(8)))
+    assert (granted, scripts) == ([True] * 5 + [False] * 3, ["rate_spend"])
 
 
 @pytest.mark.parametrize("limit", [Limit("a", 4, 0.2, burst=4), Limit("a", 4, 0.2), ResettingLimit("a", 4, 0.2)])

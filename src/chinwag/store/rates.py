@@ -29,6 +29,8 @@ class RedisRateBudget:
         self._store = store
         self._lines: dict[_Line, asyncio.Lock] = {}
         self._waiting: Counter[_Line] = Counter()
+        self._batch: list[bytes] = []
+        self._sending = asyncio.Lock()
         self._redis_away_until = 0.0
         self._ready_at: dict[str, float] = {}  # each limit's next call by this process's clock, for when Redis is away
 
@@ -82,14 +84,24 @@ class RedisRateBudget:
 
     async def _try(self, limits: Sequence[Limit], request: dict[str, Any]) -> tuple[float, str]:
         """Spend now and give 0, or give how long to wait and the name of the limit that is short."""
-        if answer := await self._run("rate_spend", orjson.dumps(request | {"limits": list(map(_describe, limits))})):
-            return answer[0] / 1000, answer[1]
+        if not self._batch:
+            self._answers = asyncio.create_task(self._send_batch())
+        place = len(self._batch)
+        self._batch.append(orjson.dumps(request | {"limits": list(map(_describe, limits))}))
+        if answers := await asyncio.shield(self._answers):
+            return answers[place][0] / 1000, answers[place][1]
         for limit in limits:
             if (seconds := self._ready_at.get(limit.name, 0) - monotonic()) > 0:
                 return seconds, limit.name
         for limit in limits:
             self._hold_locally(limit, limit.seconds / limit.calls / LOCAL_SHARE)
         return 0, ""
+
+    async def _send_batch(self) -> Any:
+        """Requests that come together, or while others are under way, share one round trip and keep their order."""
+        async with self._sending:
+            batch, self._batch = self._batch, []
+            return await self._run("rate_spend", *batch)
 
     def _hold_locally(self, limit: Limit, seconds: float) -> None:
         now = monotonic()
