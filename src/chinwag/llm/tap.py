@@ -168,7 +168,8 @@ def _install() -> None:
     try:
         module = importlib.import_module(".llms.custom_httpx.aiohttp_transport", litellm.__name__)
         transport = module.LiteLLMAiohttpTransport
-        send = transport.handle_async_request
+        utils: Any = litellm.utils
+        send, annotate = transport.handle_async_request, utils.update_response_metadata
     except (ImportError, AttributeError):
         log.warning("This version of litellm cannot be tapped, so streaming takes more CPU.")
         return
@@ -184,7 +185,12 @@ def _install() -> None:
             tap.source, response.stream = response.stream, tap
         return response
 
-    transport.handle_async_request = send_tapped
+    def annotate_untapped(*arguments: Any, **named: Any) -> None:
+        """litellm prices and times each stream as it opens, for nobody here."""
+        if _current.get() is None:
+            annotate(*arguments, **named)
+
+    transport.handle_async_request, utils.update_response_metadata = send_tapped, annotate_untapped
 
 
 _install()
