@@ -92,7 +92,7 @@ async def run(turns, folder):
 
     # Caches and pools fill during the first half.
     halves = zip(*samples[: SAMPLES // 2], strict=True), zip(*samples[SAMPLES // 2 :], strict=True)
-    allowed = zip(("memory", "tasks", "connections"), (1.05, 1.2, 1.2), *halves, strict=True)
+    allowed = zip(("memory", "tasks", "connections"), (1.03, 1.2, 1.2), *halves, strict=True)
     problems = [f"{name} grew" for name, growth, early, late in allowed if max(late) > max(early) * growth]
     return problems + [f"{kind} is kept" for kind, expires in kinds if not (expires or FOR_GOOD.fullmatch(kind))]
 

@@ -65,6 +65,7 @@ async def serve(
         on_started()
         # Collections would otherwise walk the SDKs' hundreds of thousands of objects, pausing every reply.
         gc.freeze()
+        gc.set_threshold(20_000, 1, 1)  # full ones are cheap from here on, and free what long turns leave behind
 
         endpoints.listening = list(platforms.values()) if "gateway" in roles else []
         async with asyncio.TaskGroup() as group:
