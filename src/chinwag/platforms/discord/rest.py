@@ -15,7 +15,7 @@ from discord.http import HTTPClient, Route
 from chinwag.config import Config, ConfigError
 from chinwag.core.errors import DeliveryError, PlatformUnavailableError, RefusedError
 from chinwag.core.model import Json
-from chinwag.core.rates import Limit, ResettingLimit
+from chinwag.core.rates import Limit
 from chinwag.platforms.canvas import RateLimitedError
 
 PORTAL = "https://discord.com/developers/applications"
@@ -113,7 +113,8 @@ class Rest(HTTPClient):
         """Pay for a call, and repeat it a few times if it fails for now. Every endpoint of discord.py ends here."""
         for tries in count(1):
             if window := self._windows.get(route.key):
-                options["limit"] = ResettingLimit(f"discord:{route.key}:{route.major_parameters}", *window)
+                # Sliding, since a resetting limit holds even a lone call back while the reset is near.
+                options["limit"] = Limit(f"discord:{route.key}:{route.major_parameters}", *window)
             limits = [*filter(None, [options.get("limit")]), self.global_limit]
             if not route.webhook_token:  # interactions are outside the limits
                 await self.budget.spend(*limits)
