@@ -15,7 +15,7 @@ from statistics import median
 import pypdfium2
 
 from benchmarks.interfaces import InChat, InLibrary, InTerminal, start_command
-from benchmarks.measuring import NO_FLOOD_LIMIT, fresh_stage
+from benchmarks.measuring import NO_FLOOD_LIMIT, fresh_redis, fresh_stage, stage_on
 from chinwag.core.history import SessionHead
 from chinwag.core.log import Entry, Speaker, new_id
 from chinwag.store.connection import Store
@@ -24,6 +24,7 @@ from tests.sims.model import Answer, text_of
 
 TESTS = Path(__file__).parent.parent / "tests"
 INTERFACES = {"Slack": InChat, "Discord": InChat, "Terminal": InTerminal, "Library": InLibrary}
+SMALL, LARGE = (5, 100), (500, 100_000)  # MCP tools and stored sessions
 RUNS = 5
 WINDOW = 1_000_000  # so that no summary shortens the long session
 WORDS = "the build failed on staging because a migration timed out and nobody saw its alert until Monday".split()  # noqa: SIM905
@@ -86,11 +87,12 @@ def exchanges(messages):
         yield Entry(turn=turn, message={"role": "assistant", "content": prose(40)})
 
 
-async def store_sessions(history, sessions):
+async def store_sessions(redis_url, sessions):
     entries = list(exchanges(2))
-    for _ in range(sessions // 100):
-        heads = (SessionHead(new_id(), "chinwag", time.time()) for _ in range(100))
-        await asyncio.gather(*(history.append(head, entries, ()) for head in heads))
+    async with Store.open(redis_url) as store:
+        for _ in range(sessions // 100):
+            heads = (SessionHead(new_id(), "chinwag", time.time()) for _ in range(100))
+            await asyncio.gather(*(HistoryStore(store).append(head, entries, ()) for head in heads))
 
 
 class Cases:
@@ -138,19 +140,19 @@ class Cases:
             yield f"`{name}`, {sessions:,} stored sessions", await self._person.command(name, ending)
 
 
-async def time_interface(name, tools, sessions, *, sizes):
-    async with fresh_stage("discord" if name == "Discord" else "slack") as stage, Store.open(stage.redis_url) as store:
+async def time_interface(name, redis_url, tools, sessions):
+    platform = "discord" if name == "Discord" else "slack"
+    async with stage_on(redis_url, platform) as stage, Store.open(redis_url) as store:
         stage.model.script, stage.model.context_window = script, WINDOW
         settings = {"llm": {"context_window": WINDOW}, "agent": {"context_tokens": WINDOW}, "limits": NO_FLOOD_LIMIT}
         settings["mcp_servers"] = {"wiki": mcp_server(stage.folder, tools)}
-        await store_sessions(history := HistoryStore(store), sessions)
         async with INTERFACES[name].open(stage, settings) as person:
-            cases = Cases(person, history)
+            cases = Cases(person, HistoryStore(store))
             await cases.ask()
             for _ in range(RUNS):
                 async for timed in cases.by_installation(tools, sessions):
                     yield timed
-                if sizes:
+                if (tools, sessions) == SMALL:
                     async for timed in cases.by_size():
                         yield timed
                 stage.model.requests.clear()
@@ -159,10 +161,12 @@ async def time_interface(name, tools, sessions, *, sizes):
 async def table():
     random.seed(1)
     times = defaultdict(lambda: defaultdict(list))
-    for name in INTERFACES:
-        for tools, sessions in ((5, 100), (500, 100_000)):
-            async for case, seconds in time_interface(name, tools, sessions, sizes=tools == 5):
-                times[case][name].append(seconds * 1000)
+    for tools, sessions in (SMALL, LARGE):
+        with fresh_redis() as redis:
+            await store_sessions(redis.url, sessions)
+            for name in INTERFACES:
+                async for case, seconds in time_interface(name, redis.url, tools, sessions):
+                    times[case][name].append(seconds * 1000)
     for case in sorted(times, key=lambda case: re.sub(r"[\d,]+| pages?", "", case).lower().strip("`")):
         row = {name: f"{median(times[case][name]):,.0f}" if times[case][name] else "" for name in INTERFACES}
         yield {"Milliseconds": case} | row
@@ -181,8 +185,10 @@ async def start_up():
         return time.monotonic() - started
 
     async with fresh_stage("slack") as stage:
+        await store_sessions(stage.redis_url, 100_000)
         cases = {
             "`chinwag --help`": lambda: command("--help"),
+            "`chinwag sessions list`, 100,000 stored": lambda: command("sessions", "list"),
             "`chinwag chat`, answering piped input": lambda: command("chat", piped=b"q1"),
             "`chinwag gateway`, until ready": lambda: stage.launch("gateway"),
             "`chinwag worker`, until ready": lambda: stage.launch("worker"),

@@ -1,7 +1,7 @@
-"""A stage of its own for each measurement, and what its processes use."""
+"""A stage for each measurement, and what its processes use."""
 
 import tempfile
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import psutil
@@ -12,18 +12,33 @@ from tests.support import RedisServer
 NO_FLOOD_LIMIT = {"user_messages_per_minute": 100_000}
 
 
-@asynccontextmanager
-async def fresh_stage(platform, **options):
-    """`stage.redis` is its server. A figure counts only if neither simulator had to refuse anything."""
+@contextmanager
+def fresh_redis():
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis:
-        async with open_stage(platform, redis.url, Path(folder), **options) as stage:
-            stage.redis = redis.process
+        yield redis
+
+
+@asynccontextmanager
+async def stage_on(redis_url, platform, **options):
+    """A figure counts only if neither simulator had to refuse anything."""
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_stage(platform, redis_url, Path(folder), **options) as stage:
+            (stage.folder / "log").touch()
             try:
                 yield stage
+                assert not (violations := stage.chat.violations + stage.model.violations), violations
             except Exception as error:
-                error.add_note(stage.log[-3000:] if (stage.folder / "log").exists() else "")
+                error.add_note(stage.log[-3000:])
                 raise
-    assert not stage.chat.violations + stage.model.violations, stage.chat.violations + stage.model.violations
+
+
+@asynccontextmanager
+async def fresh_stage(platform, **options):
+    """With a server of its own, whose process is `stage.redis`."""
+    with fresh_redis() as redis:
+        async with stage_on(redis.url, platform, **options) as stage:
+            stage.redis = redis.process
+            yield stage
 
 
 def cpu_seconds(*processes):
