@@ -174,10 +174,10 @@ async def table():
 
 async def start_up():
     async def command(*arguments, piped=b""):
-        pipes = dict.fromkeys(("stdin", "stdout"), asyncio.subprocess.PIPE)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
         process = await start_command(stage, {}, *arguments, **pipes)
-        printed, _ = await process.communicate(piped)
-        assert printed and not process.returncode
+        printed, complaint = await process.communicate(piped)
+        assert printed and not process.returncode, complaint
 
     async def seconds(work):
         started = time.monotonic()
