@@ -364,7 +364,15 @@ async def test_a_repaint_leaves_an_unfinished_reply_to_its_next_worker(open_repl
     await reply.abandon()
     state, stray = ledger.state, await channel.post(Page("Stray"), "other")
     await open_reply(channel, ledger).repaint(stray)
-    assert (channel.texts, ledger.state) == (["Draft"], state)
+    assert (channel.texts, ledger.state) == (["Draft", "Stray"], state)
+
+
+async def test_a_post_that_redis_has_forgotten_survives_its_repaint_and_is_finished(open_reply):
+    channel = Channel()
+    stray = await channel.post(Page("Draft"), "reply-0")
+    await open_reply(channel, Ledger()).repaint(stray)
+    await open_reply(channel, Ledger(inherited=True)).finish("Answer")
+    assert (list(channel.messages), channel.texts) == ([stray], ["Answer"])
 
 
 async def test_words_do_not_wait_for_the_ledger(open_reply):

@@ -90,7 +90,7 @@ class Reply(Frontend, Protocol):
         """Start no further call, leaving the reply for another worker. Does nothing once it is finished."""
 
     async def repaint(self, stray: str | None) -> None:
-        """Show again what the ledger holds as finished, and delete `stray` if it is no part of it."""
+        """Show again a finished reply, and delete `stray` if it is no part of it. Leaves any other alone."""
 
 
 class Receiver(Protocol):

@@ -47,7 +47,6 @@ class Parts:
         self._canvas, self._ledger = canvas, ledger
         self.record = RECORD.validate_json(ledger.state) if ledger.state else Record()
         self.finished_before, self.record.finished = self.record.finished, None
-        self._is_ours = True
         self.stream = (
             None if ledger.inherited or ledger.state else canvas.stream
         )  # None once it is no longer worth starting one
@@ -82,14 +81,11 @@ class Parts:
     def to_repaint(self, stray: str | None) -> list[Page]:
         if stray and stray not in self.record.ids:
             self.record.surplus.append(stray)
-        if self.finished_before is None:  # its messages are left to whoever finishes it
-            self.record, self._must_look, self._is_ours = Record(surplus=self.record.surplus), False, False
         self.record.finished = self.finished_before
         return self.finished_before or []
 
     def save_soon(self, posted: str | None = None) -> None:
-        if self._is_ours:
-            self._saving = asyncio.create_task(self._save(self._saving, posted))
+        self._saving = asyncio.create_task(self._save(self._saving, posted))
 
     async def saved(self) -> None:
         if self._saving:

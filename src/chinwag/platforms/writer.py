@@ -85,7 +85,8 @@ class LiveReply:
             await self._deliver(lay_out(self._canvas.paginate(as_markdown(self._notes)), (), self._options.buttons))
 
     async def repaint(self, stray: str | None) -> None:
-        await self._deliver(self._parts.to_repaint(stray))
+        # Whoever finishes an unfinished reply adopts the stray, which Discord would hand back even once deleted.
+        await (self._deliver(self._parts.to_repaint(stray)) if self.was_finished else self.abandon())
 
     async def abandon(self) -> None:
         if not self._abandoned.done():
