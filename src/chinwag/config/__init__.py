@@ -57,6 +57,10 @@ class Config(Section):
         """Read `.env` into the environment, then the settings file, which is optional unless it is named."""
         return loading.load(cls, path)
 
+    def channel(self, channel_id: str) -> ChannelConfig:
+        """A channel's settings, or the defaults if it is not listed."""
+        return self.channels.get(channel_id) or ChannelConfig()
+
     @field_validator("agent")
     @classmethod
     def _find_skills(cls, agent: AgentConfig, info: ValidationInfo) -> AgentConfig:

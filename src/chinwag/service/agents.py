@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import translate
 
 from chinwag.config import Config
-from chinwag.config.team import AgentConfig, ChannelConfig
+from chinwag.config.team import AgentConfig
 from chinwag.core.events import Place
 from chinwag.core.tools import Tool
 from chinwag.features.skills import load_skills, skill_tool, skills_prompt
@@ -30,14 +30,14 @@ class Profile:
 
 class Agents:
     def __init__(self, config: Config) -> None:
-        self._main, self._channels = config.agent.name, config.channels
+        self._config = config
         self._profiles = {each.name: Profile.of(each) for each in (config.agent, *config.agents.values())}
         placed = {name for each in config.channels.values() for name in (each.agent, *each.switch_to)}
-        self._free = [name for name in self._profiles if name == self._main or name not in placed]
+        self._free = [name for name in self._profiles if name == config.agent.name or name not in placed]
 
     def names_in(self, place: Place) -> list[str]:
         """The place's own agent first. A channel that names one keeps to it, and an agent keeps to its channels."""
-        channel = self._channels.get(place.channel) or ChannelConfig()
+        channel = self._config.channel(place.channel)
         return list(dict.fromkeys([*([channel.agent] if channel.agent else self._free), *channel.switch_to]))
 
     def pick(self, place: Place, chosen: str | None) -> Profile:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from chinwag.config.team import ChannelConfig
 from chinwag.core.errors import DeliveryError, PlatformUnavailableError, StoreError
 from chinwag.core.events import Command, Deletion, Edit, Item, Message
 from chinwag.core.platform import CommandInfo, Platform
@@ -121,7 +120,7 @@ class Gateway:
             return _in_thread(item.model_copy(update={"args": args}), chosen)
         if address.in_thread or place.is_dm:
             return item
-        if self._config.channels.get(place.channel, ChannelConfig()).reply == "inline":
+        if self._config.channel(place.channel).reply == "inline":
             return _in_thread(item, None)
         if isinstance(item, Message) and not item.replies_to_us:
             return item

@@ -23,8 +23,7 @@ def is_addressed(message: Message, config: Config) -> bool:
     if message.from_bot:
         return False
     place = message.address.place
-    channel = config.channels.get(place.channel)
-    everything = channel is not None and not channel.require_mention and not message.mentions_others
+    everything = not config.channel(place.channel).require_mention and not message.mentions_others
     return place.is_dm or message.mentions_us or message.replies_to_us or everything
 
 

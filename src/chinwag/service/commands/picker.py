@@ -1,6 +1,5 @@
 """Offers a choice of threads when a command about one was given outside any."""
 
-from chinwag.config.team import ChannelConfig
 from chinwag.core.events import Command
 from chinwag.core.log import in_context
 from chinwag.core.platform import Button
@@ -14,7 +13,7 @@ LONGEST_BUTTON = 80
 async def offer_threads(visit: Visit, command: Command) -> Answer | None:
     """None if the command already has its conversation."""
     address, place = command.address, command.address.place
-    inline = visit.config.channels.get(place.channel, ChannelConfig()).reply == "inline"
+    inline = visit.config.channel(place.channel).reply == "inline"
     starts_one = command.via == "typed" and command.args  # such as a mention with `!agent poet`
     if place.is_dm or inline or address.in_thread or (place.thread and (visit.state.session or starts_one)):
         return None
