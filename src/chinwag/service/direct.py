@@ -53,10 +53,6 @@ class DirectChat:
         """Empty until something has been said."""
         return self._state.session
 
-    @property
-    def model_name(self) -> str:
-        return self._visit().agent().llm.spec.name
-
     async def send(self, text: str, frontend: Frontend) -> None:
         """Answer a question or a `/command`. A failure is shown on the frontend, and then raised."""
         visit = self._visit()
