@@ -73,7 +73,8 @@ class Endpoints:
         metrics.READY.set(await self._problem() is None)
         metrics.TASKS.set(len(asyncio.all_tasks()))
         with suppress(StoreError, TimeoutError):
-            depth, age = await asyncio.wait_for(Inboxes(self._context.store).backlog(), 1)
+            async with asyncio.timeout(1):
+                depth, age = await Inboxes(self._context.store).backlog()
             metrics.QUEUE_DEPTH.set(depth)
             metrics.QUEUE_AGE.set(age)
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -67,7 +67,8 @@ class Worker:
             for task in (*keepers, *self._notices):
                 task.cancel()
         try:
-            await asyncio.wait_for(self._release(), 2)
+            async with asyncio.timeout(2):
+                await self._release()
         except (StoreError, TimeoutError, ResponseError):
             log.warning("Could not hand over. Another worker takes over within %d s.", LEASE_SECONDS)
 

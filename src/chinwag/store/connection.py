@@ -73,7 +73,8 @@ class Store:
         """Raise `StoreError` unless Redis takes a write right now."""
         try:
             with store_errors():
-                await asyncio.wait_for(self.redis.set(self.key("probe"), 1, ex=10), 1.5)
+                async with asyncio.timeout(1.5):
+                    await self.redis.set(self.key("probe"), 1, ex=10)
         except TimeoutError:
             raise StoreError(UNREACHABLE) from None
 

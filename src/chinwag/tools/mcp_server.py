@@ -170,7 +170,8 @@ class MCPServer:
         is_sent = False
         try:
             if not read_only:  # a call to a server that died while idle fails just like one that killed it
-                await asyncio.wait_for(client.list_tools(), seconds)
+                async with asyncio.timeout(seconds):
+                    await client.list_tools()
             is_sent = True
             return await client.call_tool(tool, arguments, read_timeout_seconds=seconds, meta=_meta())
         except (RequestTimeoutError, TimeoutError):
